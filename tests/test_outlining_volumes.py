@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from test_outlining import overlap
+from volume_files import series
 
 from skiagraph import Case, Dataset, Geometry, Image, InputError, phantom_cases, read_dataset, train
 from skiagraph.imaging.transforms import affine, moved
@@ -40,6 +41,13 @@ def test_storage_order_does_not_matter(model):
     outline = model.segment(UNSEEN.image)
     assert moved(other.landmarks.points, swap) == pytest.approx(outline.landmarks.points, abs=1e-3)
     assert (other.masks["liver"] == outline.masks["liver"][::-1].transpose(2, 0, 1)).all()
+
+
+def test_a_dicom_series_gives_the_same_outline(model, tmp_path):
+    pixels = np.maximum(UNSEEN.image.pixels, -1024)
+    series(tmp_path, pixels, UNSEEN.image.geometry.affine)
+    stored, direct = model.segment(tmp_path), model.segment(Image(pixels, UNSEEN.image.geometry))
+    assert overlap(stored, direct.masks) > 0.998
 
 
 def test_a_far_longer_scan(model):
