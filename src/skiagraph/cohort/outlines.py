@@ -61,11 +61,8 @@ def segment_files(
     opened = model if isinstance(model, Model) else load_model(model)
     if solver is not None:
         mrf.check_graph_solver(solver)
-    for landmark in set(shown) - set(opened.landmark_names):
-        names = opened.landmark_names
-        raise InputError(
-            f"The model has no landmark {landmark!r}. Its names run from {names[0]} to {names[-1]}."
-        )
+    for landmark in shown:
+        opened.landmark_number(landmark)
     named, ledger = gather(images, image_inputs, out, "outlines", [model, pins])
     if "dicom" in exports:
         check_dicom_seg(opened.structures, named.values())

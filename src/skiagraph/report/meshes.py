@@ -9,6 +9,7 @@ from PIL import ImageDraw
 from skiagraph.core.arrays import Array
 from skiagraph.core.cases import Surface
 from skiagraph.core.values import Geometry
+from skiagraph.imaging.surfaces import point_normals
 from skiagraph.report.planes import heat
 
 _SIDE, _MARGIN, _FOOT = 360, 10, 52
@@ -28,9 +29,7 @@ def error_picture(surfaces: Sequence[Surface], errors: Sequence[Array], geometry
     faces = np.concatenate([surface.cells + first for surface, first in zip(surfaces, firsts, strict=True)])
     points -= (points.min(0) + points.max(0)) / 2
     points *= (_SIDE / 2 - _MARGIN) / max(abs(points).max(), 1e-9)
-    normals, corners = np.zeros_like(points), points[faces]
-    np.add.at(normals, faces, np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
+    normals = point_normals(points, faces)
     values = np.minimum(np.concatenate(errors) / _WHITE_AT, 1)
 
     sheet = Picture.new("RGB", (len(_VIEWS) * _SIDE, _SIDE + _FOOT))

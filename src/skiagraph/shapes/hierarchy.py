@@ -46,9 +46,9 @@ def plan_stages(shapes: Shapes, preset: Preset, own_edges: Array | None) -> list
             borders = [_spread(mean, s.landmarks, level.apart) for s in structures]
             stage = [plan(level, np.concatenate([anchors, *borders]))]
         else:
-            stage = [plan(level, s.landmarks, s.cells) for s in structures] + [plan(level, given)][
-                : given.size
-            ]
+            stage = [plan(level, s.landmarks, s.cells) for s in structures]
+            if given.size:
+                stage.append(plan(level, given))
         stages.append(stage)
         known = np.sort(np.concatenate([each.placement.landmarks for each in stage]))
     return stages

@@ -31,7 +31,7 @@ from skiagraph.shapes.outline import Outline
 from skiagraph.shapes.placement import Placement
 from skiagraph.shapes.pose import Template
 from skiagraph.shapes.presets import Level
-from skiagraph.shapes.prior import Prior
+from skiagraph.shapes.prior import Prior, theoretical_gamma
 from skiagraph.shapes.regions import Regions, Rim
 from skiagraph.shapes.segmentation import fit_graphs, outline_of
 from skiagraph.shapes.trust import Trust
@@ -88,7 +88,7 @@ class Model:
 
     def likelihood(self, image: Picture, landmark: str) -> Array:
         """Eq. 1 over the landmark's first search region, on the image's grid: 1 at best, NaN outside."""
-        number, (image, pyramid) = self._number(landmark), self._open(image)
+        number, (image, pyramid) = self.landmark_number(landmark), self._open(image)
         with plain_blas():
             fitted = fit_graphs(self, pyramid, self.solver, {})
         steps = [s for stage in fitted.stages for s in stage if number in s.graph.placement.landmarks]
@@ -101,7 +101,7 @@ class Model:
         index, corner = graph.placement.landmarks.tolist().index(number), search.steps.min(0)
         costs, cells = search.costs[index], np.rint((search.steps - corner) / cell).astype(int)
         # Counting the features as independent overstates the cost; gamma measured by how much.
-        excess = graph.gamma * max(len(graph.prior.edges), 1) / max(len(graph.reach) - 1, 1)
+        excess = graph.gamma / theoretical_gamma(len(graph.reach), len(graph.prior.edges))
         values = np.full(cells.max(0) + 1, np.nan, np.float32)
         values[tuple(cells.T)] = np.where(
             np.isfinite(costs), np.exp((costs.min() - costs) / (2 * excess)), np.nan
@@ -118,11 +118,13 @@ class Model:
         space = Space.of(value, self.voxel if self.axes == 3 else 1.0)
         return value, Pyramid.of(value.as_displayed().pixels, space, self.window)
 
-    def _number(self, name: str) -> int:
-        if name not in self.landmark_names:
-            some = dict.fromkeys([self.landmark_names[0], self.landmark_names[-1]])
-            raise InputError(f"The model has no landmark {name!r}. Its names are like {' and '.join(some)}.")
-        return self.landmark_names.index(name)
+    def landmark_number(self, name: str) -> int:
+        """Its place in `landmark_names`. An unknown name is an `InputError`."""
+        if name not in (names := self.landmark_names):
+            raise InputError(
+                f"The model has no landmark {name!r}. Its names run from {names[0]} to {names[-1]}."
+            )
+        return names.index(name)
 
     def _pins(self, pins: Points, image: Image, space: Space) -> Pins:
         if isinstance(pins, str | PathLike):
@@ -134,7 +136,7 @@ class Model:
             or (space.beyond(moved(pins.points, space.stored)) > space.side).any()
         ):
             raise InputError(f"Each pin needs {self.axes} coordinates, in or near the image.")
-        return dict(zip(map(self._number, pins.names), pins.points, strict=True))
+        return dict(zip(map(self.landmark_number, pins.names), pins.points, strict=True))
 
 
 def load_model(path: Location) -> Model:

@@ -14,6 +14,11 @@ _EXCESSIVE = 3.0  # times the median: a landmark's shape energy that makes it an
 _RELAXING_ROUNDS = 10
 
 
+def theoretical_gamma(landmarks: int, edges: int) -> float:
+    """(n - 1) / t, of Eq. 9."""
+    return max(landmarks - 1, 1) / max(edges, 1)
+
+
 def neighbour_edges(points: Array) -> Array:
     """Delaunay edges, which tie each landmark to those around it, and an outline to its far side."""
     count, axes = points.shape

@@ -138,7 +138,7 @@ def _pools(
             )
             error += random.normal(0, 0.2 * rim.error, axes)
             points, cell = shapes.points[case, part.landmarks] + error @ frame[:-1, :-1].T, rim.cell * scale
-            step = cell * (1 + (rim.width > 8 * rim.cell))
+            step = cell * (1 + rim.wide)
             band = Band.around(
                 pyramid.space, points, part.cells, rim.width * scale, step, random.random(axes)
             )

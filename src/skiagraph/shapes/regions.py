@@ -33,6 +33,11 @@ class Rim:
     error: float  # of the graphs, on average
     zones: Array  # of each landmark
 
+    @property
+    def wide(self) -> bool:
+        """Whether the band is looked at in every other cell."""
+        return self.width > 8 * self.cell
+
     def pixels(self, band: Band, frame: Array, zones: Array, tones: Array) -> Pixels:
         scale = scale_of(frame)
         depths, facing = band.depths / scale, band.normals @ frame[:-1, :-1] / scale
@@ -59,9 +64,7 @@ class Regions:
         """The structure near its fitted `points`; None if it is not there. At `pins`, the border stays."""
         scale, space = scale_of(frame), pyramid.space
         cell, width = rim.cell * scale, rim.width * scale
-        # A wide band is looked at coarsely. A volume then gets a fine look near the result.
-        wide = rim.width > 8 * rim.cell
-        band = Band.around(space, points, part.cells, width, cell * (1 + wide))
+        band = Band.around(space, points, part.cells, width, cell * (1 + rim.wide))
         if not band.inside.any() or not band.cells.size:
             return None
         tones = tones_of(pyramid, band.positions, band.depths > 0, cell)
@@ -76,10 +79,11 @@ class Regions:
             field.ravel()[band.cells] = np.tanh(odds / 2)
             return blurred(field, 0.7 * cell / (space.spacing * band.steps))
 
-        field = first = claims(band, rim.zones)
-        agreement, sureness = _agreement(band.inside, field > 0), _sureness(first)
+        field = claims(band, rim.zones)
+        agreement, sureness = _agreement(band.inside, field > 0), _sureness(field)
         field = tidied(field, part.pieces)
-        if wide and field.ndim == 3 and (field > 0).any():
+        # A volume that was looked at coarsely gets a fine look near the result.
+        if rim.wide and field.ndim == 3 and (field > 0).any():
             surface = isosurface(field)
             border = moved(surface.points, band.grid)
             band = Band.around(space, border, surface.cells, _NARROW * cell, cell)

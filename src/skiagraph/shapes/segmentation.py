@@ -143,11 +143,12 @@ def _structure(model: "Model", fitted: Fitted, frame: Array, index: int) -> tupl
     vouched, optional = pinned.any() or fitted.pinned[index], trust.optional[index]
     if beyond.mean() > 0.75 and not vouched:
         return None, float(beyond.mean()), "Outside the image"
-    crop: Crop | None = enclosed(space, border, part.cells) if not model.regions else None
     if model.regions:
         crop = model.regions.judge(
             fitted.pyramid, frame, border, part, model.regions.rims[index], border[pinned]
         )
+    else:
+        crop = enclosed(space, border, part.cells)
     likeness = trust.likeness(fitted.evidence, np.r_[index, part.landmarks], slice(-1, None))
     agreement = crop.agreement if crop else 0.0
     if vouched and agreement < _UNCERTAIN:

@@ -19,7 +19,7 @@ from skiagraph.shapes.graphs import Fit, Graph
 from skiagraph.shapes.hierarchy import Plan
 from skiagraph.shapes.pose import Template
 from skiagraph.shapes.presets import Level, Preset
-from skiagraph.shapes.prior import Prior
+from skiagraph.shapes.prior import Prior, theoretical_gamma
 from skiagraph.shapes.profiles import Patch
 from skiagraph.shapes.trust import Trust, evidence_of
 
@@ -123,7 +123,7 @@ class StageLearner:
         folds = self.folds[self.cases]
         seen = Sightings(at, near, self.shapes.present[self.cases][:, placement.landmarks], folds)
         appearance = Gaussians.learner(seen) if level.scales else Discriminants.learner(seen)
-        gamma = max(len(reach) - 1, 1) / max(len(plan.edges), 1)
+        gamma = theoretical_gamma(len(reach), len(plan.edges))
 
         def fitted(without: int) -> Graph:
             prior = Prior.fitted(shapes[folds != without], plan.edges, level.cell)
