@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,9 @@ from skiagraph.io.atomic import replacing
 from skiagraph.io.table import write_table
 from skiagraph.layers.motion import Motion
 from skiagraph.layers.result import Separation
-from skiagraph.layers.tracking import Tracks, track
+
+if TYPE_CHECKING:
+    from skiagraph.layers.tracking import Tracks
 
 _FILES = ("displacement_y.tif", "displacement_x.tif", "support.tif", "vessels.tif", "signals.csv", "pan.csv")
 _SIGNALS = ("signal", "frame", "seconds", "amplitude", "phase", "per_minute", "sign")
@@ -78,8 +80,10 @@ def _signal_rows(motion: Motion, frame_time: float | None) -> Iterator[tuple[obj
             yield name, index, seconds, amplitude, None if np.isnan(phase) else phase, rate, signal.sign
 
 
-def track_file(run: Location, points: ArrayLike, out: Location, **options: Any) -> Tracks:
+def track_file(run: Location, points: ArrayLike, out: Location, **options: Any) -> "Tracks":
     """`track` the points, and write `out/tracks.csv`. Takes the options of `track`."""
+    from skiagraph.layers.tracking import track  # slow to load, and `separate` needs none of it
+
     path = Path(out, "tracks.csv")
     inputs = [Path(source) for source in (run, options.get("mask")) if isinstance(source, str | PathLike)]
     check_replaceable(path, ",".join(_TRACKS), inputs)
@@ -88,7 +92,7 @@ def track_file(run: Location, points: ArrayLike, out: Location, **options: Any) 
     return tracks
 
 
-def write_tracks(tracks: Tracks, path: Path) -> None:
+def write_tracks(tracks: "Tracks", path: Path) -> None:
     millimetres = tracks.millimetres
     rows = (
         (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy  # its parts load on first use
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError
@@ -53,7 +53,7 @@ def split_labels(labels: Array) -> dict[int, Patch]:
     if labels.max() > 2**16:
         values = np.union1d(labels[labels > 0], [0])
         labels = np.searchsorted(values, labels)
-    boxes = {index: box for index, box in enumerate(ndimage.find_objects(labels), 1) if box}
+    boxes = {index: box for index, box in enumerate(scipy.ndimage.find_objects(labels), 1) if box}
     if len(boxes) > MOST_STRUCTURES:
         raise InputError(
             f"It has {len(boxes):,} values, past the limit of {MOST_STRUCTURES}. Check that it is a mask."

@@ -1,7 +1,7 @@
 """Errors of an estimate against the truth. Knows no method."""
 
 import numpy as np
-from scipy import ndimage
+import scipy  # its parts load on first use
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError
@@ -23,7 +23,8 @@ def detail_error(layer: Array, truth: Array) -> float:
 
     def strength(image: Array) -> float:
         unit = image.shape[1] / 256
-        return float(np.std(ndimage.gaussian_filter(image, unit) - ndimage.gaussian_filter(image, 8 * unit)))
+        fine, coarse = (scipy.ndimage.gaussian_filter(image, width * unit) for width in (1, 8))
+        return float(np.std(fine - coarse))
 
     error, blank = strength(_difference(layer, truth)), strength(np.asarray(truth, float))
     if not blank:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, spatial
+import scipy  # its parts load on first use
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError
@@ -95,8 +95,8 @@ def _sides(mask: Array, spacing: Sequence[float] | None) -> Array:
 
 def _border(mask: Array, box: tuple[slice, ...]) -> Array:
     inside = mask[box] != 0
-    return np.argwhere(inside & ~ndimage.binary_erosion(inside)) + [part.start for part in box]
+    return np.argwhere(inside & ~scipy.ndimage.binary_erosion(inside)) + [part.start for part in box]
 
 
 def _nearest(points: Array, targets: Array) -> Array:
-    return spatial.KDTree(targets, balanced_tree=False).query(points)[0]
+    return scipy.spatial.KDTree(targets, balanced_tree=False).query(points)[0]

@@ -1,7 +1,16 @@
 """The motion model: a skeleton that stays, under soft tissue that moves in a few smooth ways."""
 
-from skiagraph.layers.motion.estimation import UnsuitableRunError, estimate
-from skiagraph.layers.motion.result import Motion
+from skiagraph.core.arrays import Array
+from skiagraph.layers.motion.result import Motion, UnsuitableRunError
 from skiagraph.layers.motion.signals import Signal
+from skiagraph.layers.preparation import Prepared
 
 __all__ = ["Motion", "Signal", "UnsuitableRunError", "estimate"]
+
+
+def estimate(prepared: Prepared, markov: Array) -> tuple[Array, Motion]:
+    """The static layer and the motion, given the MRF's static layer to fall back on."""
+    # Its parts of SciPy take longer to load than the other methods take to run.
+    from skiagraph.layers.motion.estimation import fitted
+
+    return fitted(prepared, markov)

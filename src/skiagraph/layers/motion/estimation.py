@@ -17,7 +17,7 @@ from skiagraph.layers.motion.fitting import refined
 from skiagraph.layers.motion.following import Follower
 from skiagraph.layers.motion.ghosts import vessel_ghosts
 from skiagraph.layers.motion.model import SIDE, SPAN, TISSUE, Level, pyramid
-from skiagraph.layers.motion.result import Motion
+from skiagraph.layers.motion.result import Motion, UnsuitableRunError
 from skiagraph.layers.motion.trust import Trust, soft_tissue
 from skiagraph.layers.preparation import Prepared
 
@@ -26,12 +26,7 @@ _MOTION_LEVELS = 3  # a finer one only sharpens the skeleton
 _BATCH = 16  # frames that are followed at once
 
 
-class UnsuitableRunError(Exception):
-    """The model cannot be tried on this run. The message says why."""
-
-
-def estimate(prepared: Prepared, markov: Array) -> tuple[Array, Motion]:
-    """The static layer and the motion, given the MRF's static layer to fall back on."""
+def fitted(prepared: Prepared, markov: Array) -> tuple[Array, Motion]:
     grid = Thumbnails(prepared.field_of_view, SIDE, multiple=8)
     if (
         len(prepared.used) < _FEWEST_FRAMES

@@ -2,13 +2,20 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skiagraph.core.arrays import Array
-from skiagraph.imaging.splines import Splines
 from skiagraph.imaging.thumbnails import Thumbnails
 from skiagraph.layers.motion.signals import Signal
+
+if TYPE_CHECKING:
+    from skiagraph.imaging.splines import Splines
+
+
+class UnsuitableRunError(Exception):
+    """The model cannot be tried on this run. The message says why."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +33,7 @@ class Motion:
     skeleton: float
     amounts: Array
     _controls: Array  # (K, down and right, *spline controls), in pixels
-    _splines: Splines
+    _splines: "Splines"
     _grid: Thumbnails
 
     @property

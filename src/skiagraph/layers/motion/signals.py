@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, linalg, ndimage, signal, sparse
+import scipy  # its parts load on first use
 
 from skiagraph.core.arrays import Array
 
@@ -90,7 +90,7 @@ def rhythms(poses: Array, pictures: Array, frame_time: float | None) -> tuple[Ar
 
 def _steadied(courses: Array, period: float) -> Array:
     """Beats count alike, whether or not the contrast has arrived."""
-    power = ndimage.gaussian_filter1d((courses**2).sum(1), period / 4)
+    power = scipy.ndimage.gaussian_filter1d((courses**2).sum(1), period / 4)
     return courses / np.sqrt(power + 0.02 * power.mean() + 1e-30)[:, None]
 
 
@@ -104,8 +104,8 @@ def _leading(courses: Array) -> Array:
 
 
 def _period(course: Array) -> float:
-    length = fft.next_fast_len(16 * len(course))
-    return length / (1 + int(np.abs(fft.rfft(course, length))[1:].argmax()))
+    length = scipy.fft.next_fast_len(16 * len(course))
+    return length / (1 + int(np.abs(scipy.fft.rfft(course, length))[1:].argmax()))
 
 
 def _regularity(course: Array) -> float:
@@ -126,11 +126,11 @@ def _regularity(course: Array) -> float:
 def _smoothed(courses: Array, period: float) -> Array:
     """Whittaker's smoother, which halves waves of this period and, unlike a filter, is true at the ends."""
     order, count = 3, len(courses)
-    steps = sparse.diags_array([-1.0, 3, -3, 1], offsets=range(order + 1), shape=(count - order, count))
+    steps = scipy.sparse.diags_array([-1.0, 3, -3, 1], offsets=range(order + 1), shape=(count - order, count))
     penalty = steps.T @ steps / (2 * np.sin(np.pi / np.clip(period, 2, 400))) ** (2 * order)
     bands = np.array([np.pad(penalty.diagonal(offset), (offset, 0)) for offset in range(order, -1, -1)])
     bands[-1] += 1
-    return linalg.solveh_banded(bands, courses)
+    return scipy.linalg.solveh_banded(bands, courses)
 
 
 def _peaks(course: Array, pace: float) -> Array:
@@ -138,7 +138,7 @@ def _peaks(course: Array, pace: float) -> Array:
     low, high = np.quantile(course, [0.05, 0.95])
     padded = np.pad(course, 1, constant_values=course.min())
     found = (
-        signal.find_peaks(
+        scipy.signal.find_peaks(
             padded, prominence=(0.2 if pace else 0.3) * (high - low) + 1e-12, distance=max(1, 0.6 * pace)
         )[0]
         - 1
@@ -147,5 +147,5 @@ def _peaks(course: Array, pace: float) -> Array:
     # The top of a breath held, or of the rest between two, is no point: take the middle of it.
     drops = np.full(len(found), 0.05 * (high - low))
     ends = np.zeros(len(found), np.intp), np.full(len(found), len(course) - 1, np.intp)
-    _, _, left, right = signal.peak_widths(course, found, 1, (drops, *ends))
+    _, _, left, right = scipy.signal.peak_widths(course, found, 1, (drops, *ends))
     return np.unique(((left + right) / 2)[(left > 0) & (right < len(course) - 1)])
