@@ -8,6 +8,7 @@ import pytest
 from skimage.measure import marching_cubes
 
 from skiagraph import Case, Geometry, Image, Landmarks, Surface
+from skiagraph.io.label_names import given_points
 from skiagraph.report.likelihoods import likelihood_picture
 from skiagraph.report.meshes import error_picture
 from skiagraph.report.overlays import overlay
@@ -53,10 +54,16 @@ def test_an_overlay_does_not_depend_on_the_storage_order(order):
 def test_an_outline_lies_on_its_pixels_and_its_name_stays_text():
     mask = np.zeros((8, 9), bool)
     mask[2, 5] = True
-    points = Landmarks(["<b>&_centre", "tip"], [[2, 5], [1, 7]])
+    points = Landmarks(["<b>&_centre", "<b>&_0", "tip"], [[2, 5], [2, 4.5], [1, 7]])
     svg = overlay(Case("", Image(np.full((8, 9), np.nan)), {"<b>&": mask}, points))
     paths = {path[0].text: path.get("d") for path in ElementTree.fromstring(svg).iterfind(".//{*}path")}
     assert paths == {"<b>&": "M10 5l-1-1 1-1 1 1-1 1z", "tip": "M14.0 2.0h0"}
+
+
+def test_given_points_are_told_from_automatic_ones():
+    given = ["rib_1", "heart_centre", "heart_apex", "lung_centre"]
+    names = [*given, "heart_centre'", "heart_0", "heart_1"]
+    assert [*given_points(Landmarks(names, np.zeros((7, 2))), ["rib", "heart", "lung"])] == given
 
 
 def test_a_likelihood_colours_only_its_search_region():

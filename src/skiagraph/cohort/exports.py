@@ -12,7 +12,8 @@ from skiagraph.io import markups, nrrd, video
 from skiagraph.io.catalogue import SLICER_FOLDER
 from skiagraph.io.formats import format_of
 from skiagraph.io.inputs import dicom_files
-from skiagraph.report.overlays import given_points, shade
+from skiagraph.io.label_names import given_points
+from skiagraph.report.overlays import shade
 
 if TYPE_CHECKING:
     from skiagraph.layers.result import Separation

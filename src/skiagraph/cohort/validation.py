@@ -28,7 +28,7 @@ from skiagraph.metrics import surface_distances
 from skiagraph.report.meshes import error_picture
 from skiagraph.report.overlays import controls
 from skiagraph.report.page import page, write_page
-from skiagraph.shapes.examples import examples_of
+from skiagraph.shapes.examples import checked
 from skiagraph.shapes.model import Model
 from skiagraph.shapes.presets import preset_named
 from skiagraph.shapes.training import train
@@ -64,7 +64,7 @@ def validate(
     ):
         raise InputError("Each case needs a name of its own that can be a file's name.")
     parts = split_folds(list(cases), folds, groups, options["seed"])
-    examples_of(data.cases)  # says once what every fold would find wrong
+    data = Dataset(checked(data.cases), data.layout)  # says once what every fold would find wrong
     inputs = [Path(file) for case in data.cases for file in case.files.values()]
     batch = Batch(Ledger(out, "outlines", inputs), workers, scheduler, ("scores.csv",))
     outlines.name_labels(out, data.layout or MaskLayout())
@@ -141,12 +141,12 @@ class _Job:
     key: str
     options: Mapping[str, Any]
 
+    def _read(self) -> Dataset:
+        data = self.source if isinstance(self.source, Dataset) else read_dataset(self.source)
+        return Dataset(checked(data.cases, warn=False), data.layout)
+
     def hold_out(self, number: int, names: Sequence[str], staged: Path) -> list[Row]:
-        data = (
-            self.source
-            if isinstance(self.source, Dataset)
-            else loaded(self.key, partial(read_dataset, self.source))
-        )
+        data = loaded(self.key, self._read)
         cases = {case.name: case for case in data.cases}
         held_out = [cases.pop(name) for name in names]
         model = train(Dataset(tuple(cases.values()), data.layout), **self.options)

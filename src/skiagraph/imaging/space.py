@@ -34,7 +34,7 @@ class Space:
         return Space(np.diag([1.0] * (len(self.shape) - 1) + [-1, 1]) @ self.stored, self.stored_shape)
 
     @cached_property
-    def _axes(self) -> tuple[list[int], Array]:
+    def axes(self) -> tuple[list[int], Array]:
         """The stored axis behind each upright one, and its sign."""
         linear, count = self.stored[:-1, :-1], len(self.stored_shape)
         orders = map(list, itertools.permutations(range(count)))
@@ -43,17 +43,17 @@ class Space:
 
     def upright(self, array: Array) -> Array:
         """A view of an array on the stored grid."""
-        order, signs = self._axes
+        order, signs = self.axes
         return array.transpose(order)[tuple(slice(None, None, sign) for sign in signs)]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.stored_shape[axis] for axis in self._axes[0])
+        return tuple(self.stored_shape[axis] for axis in self.axes[0])
 
     @cached_property
     def grid(self) -> Array:
         """From upright indices to positions."""
-        order, signs = self._axes
+        order, signs = self.axes
         swap = np.eye(len(order))[:, order]
         return self.stored @ affine(swap * signs, swap @ ((signs < 0) * (np.array(self.shape) - 1)))
 

@@ -1,12 +1,14 @@
-"""Which structure each value in a label image stands for."""
+"""Which structure each value in a label image stands for, and what the names of points mean."""
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from skiagraph.core.arrays import Array
+from skiagraph.core.cases import Landmarks
 from skiagraph.core.errors import InputError
 from skiagraph.io.catalogue import Catalogue
 from skiagraph.io.contents import stamp
@@ -14,6 +16,7 @@ from skiagraph.io.label_files import COLOUR, LabelFile, read_labels
 from skiagraph.io.masks import Patch, split_labels
 
 _LATER_LIST = re.compile(r"^F_\d+(?=-\d+$)")
+_AUTOMATIC = re.compile(r"(.*)_(centre|[0-9]+)'*", re.DOTALL)
 _WHITE = {255, 65535}
 _SAMPLE = 32  # files that tell the habits of a data set, so that one case is read in a bounded time
 
@@ -61,6 +64,21 @@ def point_names(names: Sequence[str]) -> list[str]:
     """3D Slicer numbers the lists in a scene, so that one case's F-1 is the next one's F_1-1."""
     plain = [_LATER_LIST.sub("F", name) for name in names]
     return plain if len({*plain}) == len(plain) else list(names)
+
+
+def given_points(landmarks: Landmarks | None, structures: Iterable[str]) -> dict[str, Array]:
+    """The user's own landmarks, without the centre and the border points that `segment` gives a structure.
+
+    Where the user has taken such a name, the automatic one has a prime after it.
+    """
+    points = dict(zip(landmarks.names, landmarks.points, strict=True)) if landmarks else {}
+    bare = {name.rstrip("'") for name in points}
+    outlined = {part for part in structures if f"{part}_centre" in bare and f"{part}_0" in bare}
+    return {
+        name: point
+        for name, point in points.items()
+        if f"{name}'" in points or not ((found := _AUTOMATIC.fullmatch(name)) and found[1] in outlined)
+    }
 
 
 def _habits(catalogue: Catalogue) -> _Habits:

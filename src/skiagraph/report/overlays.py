@@ -2,7 +2,7 @@
 
 import colorsys
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 
 import imagecodecs
@@ -10,7 +10,8 @@ import numpy as np
 from skimage.measure import find_contours
 
 from skiagraph.core.arrays import Array
-from skiagraph.core.cases import Case, Landmarks
+from skiagraph.core.cases import Case
+from skiagraph.io.label_names import given_points
 from skiagraph.metrics.masks import extent
 from skiagraph.report.page import data_address
 from skiagraph.report.planes import Plane, busiest, grey, planes, side_by_side, window
@@ -86,13 +87,6 @@ def legend(structures: Sequence[str]) -> str:
 def controls(structures: Sequence[str], remark: str = "") -> str:
     switch = '<label><input id="outlines" type="checkbox" checked> Show outlines</label>'
     return f'<div class="legend">{switch}{legend(structures)} <span>{remark}</span></div>'
-
-
-def given_points(landmarks: Landmarks | None, structures: Iterable[str]) -> Mapping[str, Array]:
-    """Without the points that only make up the structures."""
-    own = re.compile(f"({'|'.join(map(re.escape, structures))})_(centre|[0-9]+)'*")
-    named = zip(landmarks.names, landmarks.points, strict=True) if landmarks else ()
-    return {name: point for name, point in named if not own.fullmatch(name)}
 
 
 def _traced(mask: Array) -> str:

@@ -1,6 +1,5 @@
 """The flat views of an image: a picture itself, or three planes through a volume, anatomically upright."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -9,10 +8,10 @@ from PIL import Image as Picture
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.values import Image
+from skiagraph.imaging.space import Space
 from skiagraph.metrics.masks import extent
 
-# In LPS: toward the feet, the back and the patient's left, with the letter for where each starts.
-_DOWN_BACK_LEFT, _LETTERS = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]]), "SAR"
+_LETTERS = "SAR"  # where the views' axes start
 _GAP = 0.02
 # From dark to white through violet and orange, ever lighter, so that it also reads in grey.
 _HEAT = np.array([[38, 46, 110], [150, 40, 120], [240, 110, 40], [255, 215, 70], [255, 255, 255]])
@@ -48,10 +47,8 @@ def planes(image: Image, centre: Sequence[int]) -> list[Plane]:
     sizes = np.multiply(shape, (image.geometry.spacing or (1, 1, 1))[-len(shape) :])
     if len(shape) == 2:
         return [Plane((slice(None),) * 2, (0, 1), (1, 1), (sizes[0], sizes[1]))]
-    cosines = np.eye(3) if affine is None else _DOWN_BACK_LEFT @ affine[:3, :3]
-    cosines /= np.linalg.norm(cosines, axis=0)
-    order = max(itertools.permutations(range(3)), key=lambda order: abs(cosines[range(3), order]).sum())
-    steps = [1 if cosine > 0 else -1 for cosine in cosines[range(3), order]]
+    order, signs = Space.of(image).axes
+    steps = (signs * [1 if affine is None else -1, 1, 1]).tolist()  # the head goes at the top
     return [
         Plane(
             tuple(int(centre[axis]) if axis == order[across] else slice(None) for axis in range(3)),

@@ -1,7 +1,8 @@
 """Training cases, checked and reduced to what training needs."""
 
 import itertools
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
@@ -9,6 +10,7 @@ from scipy import ndimage
 from skiagraph.core.arrays import Array
 from skiagraph.core.cases import Case
 from skiagraph.core.errors import InputError, naming
+from skiagraph.core.limits import FEWEST_CASES, MOST_CASES, MOST_LANDMARKS, MOST_STRUCTURES
 from skiagraph.core.progress import announce, log
 from skiagraph.core.threads import in_threads
 from skiagraph.core.values import Image
@@ -19,8 +21,8 @@ from skiagraph.imaging.sampling import blurred, sample_grid
 from skiagraph.imaging.space import Space
 from skiagraph.imaging.surfaces import unit
 from skiagraph.imaging.transforms import affine, moved
+from skiagraph.io.label_names import given_points
 
-FEWEST_CASES, MOST_CASES, MOST_STRUCTURES, MOST_LANDMARKS = 3, 1000, 200, 1000
 _MOST_PIXELS = 2**21  # of a structure's box; more are thinned
 _BORDER_POINTS = {2: 240, 3: 12_000}
 
@@ -39,6 +41,14 @@ class Region:
 
     def sample(self, grid: Array, shape: tuple[int, ...]) -> Array:
         return sample_grid(self.mask.astype(np.float32), np.linalg.solve(self.grid, grid), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Checked(Case):
+    """A case that can be learned from. `regions` and the positions of `given` leave out what it lacks."""
+
+    regions: Mapping[str, Region] = field(default_factory=dict)
+    given: Mapping[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,64 +83,73 @@ def check_image(image: Image, axes: int) -> None:
         raise InputError("It holds NaN or infinite values. Replace them.")
 
 
-def examples_of(cases: tuple[Case, ...]) -> Examples:
+def checked(cases: Sequence[Case], *, warn: bool = True) -> tuple[Checked, ...]:
+    """Refuse cases that cannot be learned from, and warn of those that lack something.
+
+    What is returned is not examined or warned of again, so that folds share the work.
+    """
     if not FEWEST_CASES <= len(cases) <= MOST_CASES:
         raise InputError(
             f"Training needs {FEWEST_CASES} to {MOST_CASES} cases, not {len(cases)}. About ten work well."
         )
-    announce("Checking the cases")
-    structures = list(dict.fromkeys(name for case in cases for name in case.masks))
-    given = list(dict.fromkeys(name for case in cases for name in _given_names(case)))
+    structures, given = _names(cases)
     if len(structures) > MOST_STRUCTURES or len(given) > MOST_LANDMARKS:
         raise InputError(
             f"{cases[0].source()}: The limits are {MOST_STRUCTURES} structures and {MOST_LANDMARKS} "
             "landmarks. Check that the masks are not pictures."
         )
-    for case in cases:
-        with naming(case.source()):
-            check_image(case.image, cases[0].image.pixels.ndim)
-            if case.image.pixels.min() == case.image.pixels.max():
-                raise InputError("It is blank. Export it again.")
-    regions = in_threads(lambda case: [_region(case, name) for name in structures], cases)
-    window = _window(cases, regions)
+    if fresh := not all(isinstance(case, Checked) for case in cases):
+        announce("Checking the cases")
+    each = in_threads(lambda case: _checked(case, cases[0].image.pixels.ndim), cases)
+    _check_presence(each, structures, given, warn and fresh)
+    for name in structures:
+        _check_pieces(each, name)
+    return tuple(each)
 
-    def example(case: Case, own: list[Region | None]) -> Example:
-        space = Space.of(case.image)
-        anchors = np.full((len(own) + len(given), len(space.shape)), np.nan)
-        for index, region in enumerate(own):
-            anchors[index] = region.centre if region else np.nan
-        for name in _given_names(case) if case.landmarks else ():
-            assert case.landmarks
-            anchors[len(own) + given.index(name)] = moved(case.landmarks[name], space.stored)
-        if (space.beyond(anchors) > 0.25 * space.side).any():
-            raise InputError(
-                f"{case.source('landmarks')}: Landmarks lie far outside the image. Check their units."
-            )
-        return Example(case, Pyramid.of(case.image.as_displayed().pixels, space, window), own, anchors)
 
-    each = in_threads(lambda pair: example(*pair), zip(cases, regions, strict=True))
-    _check_presence(each, structures, given)
-    pieces = [_usual_pieces(each, index, name) for index, name in enumerate(structures)]
+def examples_of(cases: Sequence[Case]) -> Examples:
+    sound = checked(cases)
+    structures, given = _names(sound)
+    regions = [[case.regions.get(name) for name in structures] for case in sound]
+    window = _window(sound, regions)
+
+    def example(case: Checked, own: list[Region | None]) -> Example:
+        nowhere = np.full(case.image.pixels.ndim, np.nan)
+        anchors = [region.centre if region else nowhere for region in own]
+        anchors += [case.given.get(name, nowhere) for name in given]
+        pyramid = Pyramid.of(case.image.as_displayed().pixels, Space.of(case.image), window)
+        return Example(case, pyramid, own, np.array(anchors))
+
+    each = in_threads(lambda pair: example(*pair), zip(sound, regions, strict=True))
+    pieces = [max(region.pieces for region in column if region) for column in zip(*regions, strict=True)]
     return Examples(each, structures, given, pieces, window, _overlaps(regions))
 
 
-def _given_names(case: Case) -> list[str]:
-    """The user's own landmarks. Those that `segment` made from outlines are made afresh from the masks."""
+def _names(cases: Sequence[Case]) -> tuple[list[str], list[str]]:
+    """Of the structures and the user's landmarks. Automatic ones are made afresh from the masks."""
+    structures = (name for case in cases for name in case.masks)
+    given = (name for case in cases for name in given_points(case.landmarks, case.masks))
+    return list(dict.fromkeys(structures)), list(dict.fromkeys(given))
 
-    def automatic(name: str) -> bool:
-        structure, _, ending = name.rpartition("_")
-        return structure in made and (ending == "centre" or ending.isdigit())
 
-    names = case.landmarks.names if case.landmarks else ()
-    made = {
-        structure for structure in case.masks if f"{structure}_centre" in names and f"{structure}_0" in names
-    }
-    return [name for name in names if not automatic(name)]
+def _checked(case: Case, axes: int) -> Checked:
+    if isinstance(case, Checked):
+        return case
+    with naming(case.source()):
+        check_image(case.image, axes)
+        if case.image.pixels.min() == case.image.pixels.max():
+            raise InputError("It is blank. Export it again.")
+    space = Space.of(case.image)
+    regions = {name: region for name in case.masks if (region := _region(case, name))}
+    given = {name: moved(at, space.stored) for name, at in given_points(case.landmarks, case.masks).items()}
+    if given and space.beyond(np.array([*given.values()])).max() > 0.25 * space.side:
+        raise InputError(
+            f"{case.source('landmarks')}: Landmarks lie far outside the image. Check their units."
+        )
+    return Checked(case.name, case.image, case.masks, case.landmarks, case.files, regions, given)
 
 
 def _region(case: Case, name: str) -> Region | None:
-    if name not in case.masks:
-        return None
     mask, space = np.asarray(case.masks[name], bool), Space.of(case.image)
     if mask.shape != case.image.pixels.shape:
         raise InputError(
@@ -177,7 +196,7 @@ def _border(mask: Array, grid: Array) -> tuple[Array, Array]:
     return moved(points[chosen], grid), normals[chosen]
 
 
-def _window(cases: tuple[Case, ...], regions: list[list[Region | None]]) -> Window | None:
+def _window(cases: Sequence[Case], regions: list[list[Region | None]]) -> Window | None:
     """For CT, the values that matter near the borders. Only calibrated volumes go well below zero."""
     for pixels in (case.image.pixels for case in cases):
         if pixels.ndim == 2 or -float(pixels.min()) <= 0.1 * abs(np.quantile(pixels[::2, ::4, ::4], 0.99)):
@@ -203,33 +222,33 @@ def _window(cases: tuple[Case, ...], regions: list[list[Region | None]]) -> Wind
     )
 
 
-def _check_presence(examples: list[Example], structures: list[str], given: list[str]) -> None:
-    present = np.array([np.isfinite(example.anchors[:, 0]) for example in examples])
-    for example, has in zip(examples, present, strict=True):
-        if not has.any():
-            source = example.case.source(structures[0] if structures else "landmarks")
+def _check_presence(cases: list[Checked], structures: list[str], given: list[str], warn: bool) -> None:
+    for case in cases:
+        if not (case.regions or case.given):
+            source = case.source(structures[0] if structures else "landmarks")
             raise InputError(
                 f"{source}: It is empty: nothing is outlined or marked. Do that, or leave this case out."
             )
     for index, name in enumerate(structures + given):
         kind, part = ("structure", name) if index < len(structures) else ("landmark", "landmarks")
-        lacking = [e.case.source(part) for e, has in zip(examples, present[:, index], strict=True) if not has]
-        if (count := len(examples) - len(lacking)) < 2:
-            source = examples[present[:, index].argmax()].case.source(part)
+        present = [name in (case.regions if kind == "structure" else case.given) for case in cases]
+        lacking = [case.source(part) for case, has in zip(cases, present, strict=True) if not has]
+        if (count := sum(present)) < 2:
+            source = cases[np.argmax(present)].source(part)
             raise InputError(
                 f"{source}: The {kind} {name} is {'in this case only' if count else 'empty in every case'}. "
                 "Check its name or value, and add it to more cases or remove it."
             )
-        if lacking:
+        if lacking and warn:
             more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
             log.warning(
                 "%s", f"{lacking[0]}{more}: The {kind} {name} is empty, so it counts as absent there."
             )
 
 
-def _usual_pieces(examples: list[Example], index: int, name: str) -> int:
+def _check_pieces(cases: list[Checked], name: str) -> None:
     """A structure may have several pieces, as both lungs do, if most cases agree."""
-    found = [(region.pieces, e.case) for e in examples if (region := e.regions[index])]
+    found = [(case.regions[name].pieces, case) for case in cases if name in case.regions]
     usual = int(np.median([pieces for pieces, _ in found]))
     for pieces, case in found:
         if usual == 1 < pieces:
@@ -237,7 +256,6 @@ def _usual_pieces(examples: list[Example], index: int, name: str) -> int:
                 f"{case.source(name)}: The structure {name} is split into {pieces} pieces, unlike in other "
                 "cases. Join them, or give each its own label."
             )
-    return max(pieces for pieces, _ in found)
 
 
 def _overlaps(regions: list[list[Region | None]]) -> Array:
