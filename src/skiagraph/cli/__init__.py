@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -30,6 +32,7 @@ for command in (
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # taking Numba and SciPy apart would add a quarter of a second
     try:
         app(prog_name="skiagraph")
     except SkiagraphError as error:

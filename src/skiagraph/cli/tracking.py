@@ -29,7 +29,7 @@ def track(
     encoding: Annotated[str | None, Option(help="As for separate.")] = None,
     mask: Annotated[Path | None, Option(help="A picture that is not zero at the pixels to use.")] = None,
 ) -> None:
-    """Follow points through a run's dynamic layer, and write tracks.csv."""
+    """Follow points through a run's dynamic layer."""
     points = [_row_and_column(text) for text in at]
     from skiagraph.cohort.motion import track_file
 

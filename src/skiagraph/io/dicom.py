@@ -7,7 +7,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.encaps import parse_fragments
-from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, iter_pixels
+from pydicom.encaps import encapsulate, generate_frames, parse_fragments
+from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, get_decoder, iter_pixels
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError, naming
@@ -25,7 +25,7 @@ from skiagraph.core.values import Geometry, Image, Run
 from skiagraph.io import dicom_codecs
 from skiagraph.io.dicom_encoding import encoding_fields
 from skiagraph.io.formats import explaining_faults
-from skiagraph.io.frames import cut_off, grey, stack_frames
+from skiagraph.io.frames import cut_off, decoded, grey, stack_frames
 from skiagraph.io.slices import Plane, are_slices, arrange, stack_slices
 
 _PLUGIN = "skiagraph"
@@ -80,17 +80,16 @@ def read_series(files: Mapping[Path, Header]) -> Image:
     """One slice from each file, as a volume."""
     planes = [header.plane for header in files.values()]
     order, geometry = arrange(planes)
-    shown_from = []
+    first, shown_from = next(iter(files)), []
 
-    def slices() -> Iterator[Array]:
-        for index, path in enumerate(files):
-            with naming(path.name), explaining_faults(), _opened(path) as data:
-                (frame,) = _frames(data)
-                if not index:
-                    shown_from.append(_shown_from(data))
-            yield _grey(frame)
+    def read_slice(path: Path) -> Array:
+        with naming(path.name), explaining_faults(), _opened(path) as data:
+            (frame,) = _frames(data)
+            if path is first:
+                shown_from.append(_shown_from(data))
+        return _grey(frame)
 
-    return Image(stack_slices(slices(), order, planes), geometry, shown_from[0])
+    return Image(stack_slices(decoded(read_slice, files), order, planes), geometry, shown_from[0])
 
 
 def read_sources(paths: Sequence[Path]) -> tuple[list[Any], list[int]]:
@@ -170,13 +169,26 @@ def _frames(data: Any) -> Iterator[Array]:
     syntax = data.file_meta.TransferSyntaxUID
     if syntax.is_encapsulated and (found := parse_fragments(data.PixelData)[0] - 1) < _count(data):
         raise cut_off(found, _count(data))
-    frames = iter_pixels(data, decoding_plugin=_plugin_for(syntax))
+    frames = _unpacked(data, syntax) if syntax.is_encapsulated else iter_pixels(data)
     photometric = data.get("PhotometricInterpretation", "")
     if photometric == "PALETTE COLOR":
         return (apply_color_lut(frame, data) for frame in frames)
     if photometric.startswith("MONOCHROME"):
         return (_rescaled(frame, data, index) for index, frame in enumerate(frames))
     return frames
+
+
+def _unpacked(data: Any, syntax: str) -> Iterator[Array]:
+    """Each frame is decoded as if it were a file's only one, so that threads can share them."""
+    options = as_pixel_options(data, number_of_frames=1, decoding_plugin=_plugin_for(syntax))
+    offsets = options.pop("extended_offsets", None)
+
+    def unpack(packed: bytes) -> Array:
+        return next(get_decoder(syntax).iter_array(encapsulate([packed]), **options))[0]
+
+    return decoded(
+        unpack, generate_frames(data.PixelData, number_of_frames=_count(data), extended_offsets=offsets)
+    )
 
 
 def _grey(frame: Array) -> Array:
@@ -231,7 +243,8 @@ def _sides(values: tuple[float, ...]) -> tuple[float, ...] | None:
 def _plugin_for(syntax: str) -> str:
     if not dicom_codecs.is_available(syntax):
         return ""
-    get_decoder(syntax).add_plugin(_PLUGIN, (dicom_codecs.__name__, "decode"))
+    with suppress(ValueError):  # another thread has added it
+        get_decoder(syntax).add_plugin(_PLUGIN, (dicom_codecs.__name__, "decode"))
     return _PLUGIN
 
 
@@ -256,7 +269,9 @@ def _rescaled(stored: Array, data: Any, frame: int) -> Array:
     slope, intercept = float(holder.get("RescaleSlope") or 1), float(holder.get("RescaleIntercept") or 0)
     if holder is data and (slope, intercept) == (1, 0):
         return stored
-    return (stored * slope + intercept).astype(np.float32)
+    values = np.multiply(stored, slope, dtype=np.promote_types(stored.dtype, np.float32))
+    values += intercept
+    return values.astype(np.float32, copy=False)
 
 
 def _geometry(data: Any, plane: Plane) -> Geometry:

@@ -1,5 +1,6 @@
 """A folder of single frames as one run, and one of slices as a volume."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +11,19 @@ from skiagraph.core.limits import check_size
 from skiagraph.core.values import Image, Run
 from skiagraph.io.contents import Contents, Series, entries, list_contents
 from skiagraph.io.formats import read_file, reader
-from skiagraph.io.frames import stack_frames
+from skiagraph.io.frames import decoded, stack_frames
 
 STILLS = ("pictures", "tiff", "npy")  # formats of single frames, beside which the others are passed over
 _SEVERAL = "It holds more than one frame. Give such files by name, not by their folder."
 
 
 def read_folder(folder: Path) -> Run | Image:
-    found = list_contents(innermost(folder))
+    found = list_contents(folder := innermost(folder))
+    if found == Contents() and (inner := next(filter(Path.is_dir, entries(folder)), None)):
+        raise InputError(
+            f"It holds no frames, but folders such as {inner.name}. Give the file or folder of one image or "
+            "run. Only separate and segment search a whole study."
+        )
     for path, fault in found.damaged.items():
         raise InputError(f"{path.name}: {fault}")
     if series := found.main_series():
@@ -51,11 +57,10 @@ def _read_frames(paths: list[Path]) -> Run:
     first, marks = _read_frame(paths[0]), {}
 
     def frames() -> Iterator[Array]:
-        for index, path in enumerate(paths):
-            run = _read_frame(path) if index else first
+        for index, run in enumerate(itertools.chain([first], decoded(_read_frame, paths[1:]))):
             if run.encoding != first.encoding:
                 raise InputError(
-                    f"{paths[0].name} and {path.name} differ in encoding. Keep one run in a folder."
+                    f"{paths[0].name} and {paths[index].name} differ in encoding. Keep one run in a folder."
                 )
             if run.marks:
                 marks[index] = run.marks[0]

@@ -1,6 +1,8 @@
 """What all readers of frames share: one size, grey values, and the place of coloured marks."""
 
-from collections.abc import Iterable
+import itertools
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -8,10 +10,21 @@ from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError
 from skiagraph.core.limits import check_size
 from skiagraph.core.progress import announce
+from skiagraph.core.threads import Item, Result, in_threads, thread_count
 from skiagraph.core.values import Run
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 COLOURED = 0.08  # of full scale: above the tint and ringing that compression leaves in grey video
+
+
+def decoded(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`read` each item in order, on all cores but only a few at a time."""
+    waiting = iter(items)
+    while some := [*itertools.islice(waiting, 4 * thread_count())]:
+        # Readers silence their libraries, and threads could leave that in force.
+        with warnings.catch_warnings(action="ignore"):
+            done = in_threads(read, some)
+        yield from done
 
 
 def stack_frames(frames: Iterable[Array], count: int, names: list[str] | None = None) -> Run:
