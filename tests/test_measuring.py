@@ -16,9 +16,10 @@ from volume_files import AFFINE, SPACING, VOXELS, by_itk, segmentation, series
 
 import skiagraph
 from skiagraph import Geometry, Image, InputError, Landmarks, measure, read_dataset
-from skiagraph.cohort import measuring
+from skiagraph.cohort import pieces
 from skiagraph.cohort.phantoms import write_pictures
 from skiagraph.io.dataset import image_inputs, write_annotations
+from skiagraph.io.nrrd import write_segments
 
 PIXELS = np.arange(120, dtype=np.uint16).reshape(10, 12)
 BOX, EDGE = np.zeros((2, 10, 12), bool)
@@ -154,13 +155,13 @@ def test_processes_give_the_same_rows_and_a_crash_fails_one(tmp_path, monkeypatc
         add(tmp_path, name)
     here = measure(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(measuring, "_FEW", 0)
+        patch.setattr(pieces, "_FEW", 0)
         assert measure(tmp_path) == here
 
-    def result(_, future):
-        return None if future.result()[-1]["case"] == "c" else future.result()
+    def attempt(work, cases):
+        return None if cases[-1].row["case"] == "c" else [*map(work, cases)]
 
-    monkeypatch.setattr(measuring.Here, "result", result)
+    monkeypatch.setattr(pieces, "_attempt", attempt)
     crashed, *others = measure(tmp_path)
     assert others == here[:2] and "crashed" in crashed["reason"]
 
@@ -204,6 +205,18 @@ def test_default_names_are_paired_by_their_folders(tmp_path):
     by_itk(tmp_path / "a" / "image.nrrd", PIXELS[None], Geometry().to_world())
     assert_paired(tmp_path, ["a", "b"])
     assert {(row["length_unit"], row["box_area"]) for row in measure(tmp_path)} == {("pixels", 12)}
+
+
+def test_a_folder_from_slicer_is_scored_and_measured_against_its_own_images(chest_model, tmp_path):
+    for name, case in zip("ab", skiagraph.phantom_cases(2, size=96, seed=1).cases, strict=True):
+        skiagraph.write(tmp_path / "drawn" / name / "chest.tif", case.image)
+        write_segments(tmp_path / "drawn" / name / "S.seg.nrrd", case.masks, Geometry(), [(1, 0, 0)] * 3)
+        write_annotations(tmp_path / "masks only", name, case.image, case.masks, None, None)
+    skiagraph.segment_files(tmp_path / "drawn", chest_model, tmp_path / "out")
+    scores = skiagraph.score(tmp_path / "out", tmp_path / "drawn")
+    assert [row["case"] for row in scores.cases] == ["a", "b"] and scores.mean["jaccard"] > 0.75
+    assert not scores.notes
+    assert measure(tmp_path / "masks only", images=tmp_path / "drawn") == measure(tmp_path / "drawn")
 
 
 def test_default_names_in_one_folder_need_the_scene(tmp_path):

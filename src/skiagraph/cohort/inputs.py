@@ -14,6 +14,7 @@ from skiagraph.cohort.names import is_there, name_inputs
 from skiagraph.core.errors import InputError
 from skiagraph.core.values import Image
 from skiagraph.io import Location
+from skiagraph.io.inputs import input_files, paths_of
 
 CHECKSUM = "checksum"  # its key in a case's recorded row
 # Pixel bytes for each byte of a file, on the high side. Other formats count as lightly compressed.
@@ -30,7 +31,7 @@ def gather(
     other_inputs: Iterable[object] = (),
 ) -> tuple[dict[str, Path], Ledger]:
     """The inputs that `find` sees in `locations` by name, and a ledger that keeps outputs off them."""
-    given = list(map(Path, [locations] if isinstance(locations, str | PathLike) else locations))
+    given = paths_of(locations)
     listed = ", ".join(map(str, given[:5])) or "No input"
     if not any(map(is_there, given)):
         raise InputError(f"{listed}: No such file or folder. Check the name.")
@@ -52,6 +53,10 @@ def gather(
 def checksum(image: Image) -> int:
     """Tells later whether a file still holds the image that was outlined."""
     return zlib.crc32(np.ascontiguousarray(image.pixels).data)
+
+
+def input_bytes(path: Path | None) -> int:
+    return pixel_bytes(input_files(path)) if path else 0
 
 
 def pixel_bytes(files: Sequence[Path]) -> int:

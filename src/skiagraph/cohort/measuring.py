@@ -1,19 +1,17 @@
 """One table of sizes, intensities, distances and angles, from outlines that exist."""
 
-import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skiagraph.cohort.batch import count_done, reason_for
-from skiagraph.cohort.inputs import CHECKSUM, checksum, pixel_bytes
+from skiagraph.cohort.inputs import CHECKSUM, checksum, input_bytes
 from skiagraph.cohort.ledger import Ledger, Record, Row, digest
 from skiagraph.cohort.names import is_there, name_inputs, short_paths
 from skiagraph.cohort.outputs import check_replaceable, read_summary
+from skiagraph.cohort.pieces import for_each
 from skiagraph.cohort.quantities import Named, Quantities, check_known, check_unique
-from skiagraph.cohort.workers import CRASH, Here, fitting_processes, share
 from skiagraph.core.errors import InputError
 from skiagraph.core.progress import announce, log
 from skiagraph.core.values import Image
@@ -22,11 +20,11 @@ from skiagraph.io.contents import natural_key
 from skiagraph.io.dataset import (
     Catalogue,
     image_inputs,
-    input_files,
     list_dataset,
     read_annotations,
     read_stored_image,
 )
+from skiagraph.io.inputs import paths_of
 from skiagraph.io.label_names import point_names
 from skiagraph.io.landmarks import read_points
 from skiagraph.io.table import write_table
@@ -36,9 +34,6 @@ from skiagraph.report.page import WORST_FIRST
 _FIRST = ("case", "status", "reason", "confidence", "length_unit")
 _IF_USED = ("area_unit", "volume_unit", "angle_unit", "corrected", "inverted")
 _PARTS = ("area", "volume", "mean_intensity", "cut")
-_PIECE_BYTES, _PIECE_CASES = 50e6, 50  # of the work that a process is given at once
-_FEW = 4  # pieces that are done sooner than processes can start
-_MEMORY = 4  # times an image's own bytes
 
 
 def measure(
@@ -89,16 +84,12 @@ def measure(
     return rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Case:
     row: Row  # its name, and what `segment` said of it
     image: Path | None
     written: Mapping[str, str] = field(default_factory=dict)  # the files of its record
     checksum: int | None = None
-
-    @functools.cached_property
-    def bytes(self) -> int:
-        return pixel_bytes(input_files(self.image)) if self.image else 0
 
 
 def _cases(catalogue: Catalogue, images: Location | Iterable[Location] | None) -> list[_Case]:
@@ -110,7 +101,11 @@ def _cases(catalogue: Catalogue, images: Location | Iterable[Location] | None) -
         if recorded and not found:
             raise InputError(f"{min(recorded.values())}: The images have moved. Say where with --images.")
     else:
-        found = name_inputs(image_inputs(images))
+        found = name_inputs(image_inputs(given := paths_of(images)))
+        if found.keys().isdisjoint(names):
+            # A folder from 3D Slicer has its own names for its cases.
+            for folder in filter(Path.is_dir, given):
+                found |= list_dataset(folder).images
         if not any(name in found and is_there(found[name]) for name in names):
             raise InputError(f"None of the images is named after a case, such as {names[0]}. Check --images.")
     if not found:
@@ -155,16 +150,7 @@ class _Job:
     catalogue: Catalogue
     quantities: Quantities
 
-    def rows(self, cases: Sequence[_Case]) -> list[Row]:
-        rows = []
-        for case in cases:
-            try:
-                rows.append(case.row | self._values(case))
-            except Exception as error:
-                rows.append(case.row | {"status": "failed", "reason": reason_for(error)})
-        return rows
-
-    def _values(self, case: _Case) -> Row:
+    def values(self, case: _Case) -> Row:
         name, image = case.row["case"], _image(case)
         found = read_annotations(self.catalogue, name, image)
         landmarks, geometry = found.landmarks, found.geometry
@@ -204,24 +190,9 @@ def _image(case: _Case) -> Image | None:
 
 def _measure_all(job: _Job, cases: Sequence[_Case]) -> Iterator[Row]:
     yield from (case.row for case in cases if case.row["status"] == "failed")
-    cases = [case for case in cases if case.row["status"] != "failed"]
-    usual = sum(case.bytes for case in cases) / max(len(cases), 1)
-    size = max(1, min(_PIECE_CASES, int(_PIECE_BYTES / max(usual, 1))))
-    pieces = [cases[start : start + size] for start in range(0, len(cases), size)]
-
-    def memory(piece: Sequence[_Case]) -> float:
-        return _MEMORY * max(case.bytes for case in piece)
-
-    done = 0
-    with closing(Here() if len(pieces) <= _FEW else fitting_processes([*map(memory, pieces)])) as pool:
-        while pieces:
-            waiting, pieces = pieces, []
-            for piece, rows in share(pool, waiting, lambda piece: functools.partial(job.rows, piece), memory):
-                if rows is None and len(piece) > 1:
-                    pieces += [[case] for case in piece]  # to find the one that crashes
-                    continue
-                yield from rows or [piece[0].row | {"status": "failed", "reason": CRASH}]
-                count_done(done := done + len(piece), len(cases))
+    sizes = {case: input_bytes(case.image) for case in cases if case.row["status"] != "failed"}
+    for case, values in for_each(job.values, sizes):
+        yield case.row | ({"status": "failed", "reason": values} if isinstance(values, str) else values)
 
 
 def _rank(row: Row) -> tuple[object, ...]:

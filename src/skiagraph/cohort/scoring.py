@@ -1,17 +1,20 @@
 """Score a folder of predictions against a folder of the truth."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from skiagraph.cohort.ledger import Row
+from skiagraph.cohort.inputs import input_bytes
+from skiagraph.cohort.ledger import Ledger, Row
 from skiagraph.cohort.outputs import check_replaceable, read_summary
+from skiagraph.cohort.pieces import for_each
 from skiagraph.cohort.scores import COLUMNS, Scores, compare_cases, means
 from skiagraph.core.cases import Case, Dataset
 from skiagraph.core.errors import InputError
-from skiagraph.core.progress import announce
 from skiagraph.core.values import Image
 from skiagraph.io import Location
 from skiagraph.io.dataset import Catalogue, list_dataset, read_annotations, read_image
@@ -30,30 +33,36 @@ def score(found: Dataset | Location, truth: Dataset | Location, table: Location 
     )
     predicted, true = predicted.named_like(true), true.named_like(predicted)
     names, true_names = set(predicted.names), true.names
-    if names.isdisjoint(true_names):
+    renamed = {} if names >= {*true_names} else predicted.outlined_as(true)
+    matches = {name: name if name in names else renamed.get(name, name) for name in true_names}
+    if names.isdisjoint(matches.values()):
         raise InputError(
             f"No case has both a prediction (such as {min(names)}) and a truth (such as {true_names[0]}). "
             "Name their files alike."
         )
     given = None if isinstance(found, Dataset) else read_summary(Path(found))
-    rows, cases = [], []
-    for number, name in enumerate(true_names, 1):
-        announce(f"Scoring case {number} of {len(true_names)}")
-        if given is not None and name not in given and name not in names:
-            cases.append({"case": name, "status": "not segmented", "reason": ""})
-            continue
-        # What a failed case has in the folder is from an earlier run.
-        usable = name in names and (given or {}).get(name, {}).get("status") != "failed"
-        case_rows, reason = _score_case(name, predicted if usable else None, true)
-        rows += case_rows
-        cases.append(
-            {"case": name, "status": "failed" if reason else "ok", "reason": reason, **means(case_rows)}
-        )
+    wanted = {
+        name: match for name, match in matches.items() if given is None or match in given or match in names
+    }
+    # What a failed case has in the folder is from an earlier run.
+    usable = names - {name for name, row in (given or {}).items() if row["status"] == "failed"}
+    sizes = {(name, match if match in usable else None): true.size(name) for name, match in wanted.items()}
+    in_memory = isinstance(found, Dataset) or isinstance(truth, Dataset)
+    results = {
+        name: each for (name, _), each in for_each(partial(_score_case, predicted, true), sizes, in_memory)
+    }
+    rows, cases = list[Row](), []
+    for name in true_names:
+        result = results.get(name, "")
+        own, reason = ([], result) if isinstance(result, str) else result
+        status = "not segmented" if name not in results else "failed" if reason else "ok"
+        rows += own
+        cases.append({"case": name, "status": status, "reason": reason, **means(own)})
     left_out = [row["case"] for row in cases if row["status"] == "not segmented"]
     notes = [
         *failure_notes(cases),
         *_note("Left out, because they were not given to segment", left_out),
-        *_note("Left out, because they have no truth", sorted(names - set(true_names))),
+        *_note("Left out, because they have no truth", sorted(names - {*matches.values()})),
     ]
     scores = Scores(rows, cases, notes)
     if table is not None:
@@ -99,6 +108,17 @@ class _Side:
         )
         return _Side(replace(self.source, values=values))
 
+    def outlined_as(self, truth: "_Side") -> dict[str, str]:
+        """What `segment` called the truth's images, which a folder from 3D Slicer names otherwise."""
+        if isinstance(self.source, Dataset) or isinstance(truth.source, Dataset):
+            return {}
+        names = {record.source: name for name, record in Ledger(self.source.folder, "outlines").records()}
+        paths = {name: os.path.realpath(path) for name, path in truth.source.images.items()}
+        return {name: names[path] for name, path in paths.items() if path in names}
+
+    def size(self, name: str) -> int:
+        return 0 if isinstance(self.source, Dataset) else input_bytes(self.source.images.get(name))
+
     def read(self, name: str, grid: Image | None) -> tuple[Case, Image | None]:
         """The case, and its grid if it has one."""
         if isinstance(self.source, Dataset):
@@ -113,16 +133,14 @@ class _Side:
         ), read.grid
 
 
-def _score_case(name: str, predicted: _Side | None, true: _Side) -> tuple[list[Row], str]:
-    """The rows, and the reason if the case failed."""
-    try:
-        truth, grid = true.read(name, None)
-    except InputError as error:
-        return [], str(error)
-    if predicted is None:
+def _score_case(predicted: _Side, true: _Side, names: tuple[str, str | None]) -> tuple[list[Row], str]:
+    """The rows of a true case against its prediction, if it has one, and the reason if the case failed."""
+    name, match = names
+    truth, grid = true.read(name, None)
+    if match is None:
         return compare_cases(None, truth), "It has no prediction."
     try:
-        found, found_grid = predicted.read(name, grid)
+        found, found_grid = predicted.read(match, grid)
         if grid is None and found_grid is not None:
             truth, _ = true.read(name, found_grid)
         # One structure alone is saved as 1 by some programs, and as 255 by others.

@@ -30,6 +30,10 @@ from skiagraph.io.scenes import is_drawn
 _VIEWER = "IHE_PDI"  # the web pages and thumbnails on a patient's disc
 
 
+def paths_of(locations: Location | Iterable[Location]) -> list[Path]:
+    return list(map(Path, [locations] if isinstance(locations, str | PathLike) else locations))
+
+
 def image_inputs(locations: Location | Iterable[Location]) -> list[Path]:
     """One path for each case, which `read_image` opens. A path that does not exist is kept, to fail there.
 
@@ -72,7 +76,7 @@ def dicom_files(path: Path) -> list[Path]:
 
 def _search(locations: Location | Iterable[Location], find: Callable[[Path], list[Path]]) -> list[Path]:
     found: list[Path] = []
-    for path in map(Path, [locations] if isinstance(locations, str | PathLike) else locations):
+    for path in paths_of(locations):
         folder = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
         # A folder that yields nothing is kept too, so that reading it says why.
         found += (folder.is_dir() and find(folder)) or [folder]

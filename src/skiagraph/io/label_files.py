@@ -19,6 +19,7 @@ from skiagraph.io import pictures
 from skiagraph.io.atomic import write_bytes
 from skiagraph.io.formats import explaining_faults, format_of, read_stored
 from skiagraph.io.marker import marker
+from skiagraph.io.masks import is_binary
 from skiagraph.io.volumes import Segments, Volumes
 
 COLOUR = 1 << 24  # a colour's label value is this plus 0xRRGGBB, and a grey's is its level
@@ -38,7 +39,8 @@ def read_labels(path: Path) -> LabelFile:
     if format_of(path) == "pictures":
         with explaining_faults(), pictures.opened(path) as picture:
             check_size((picture.height, picture.width))
-            return _from_picture(ImageOps.exif_transpose(picture), lossy=picture.format == "JPEG")
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _from_picture(picture, lossy=picture.format == "JPEG")
     stored = read_stored(path)
     if isinstance(stored, Volumes) and stored.segments:
         named = {layer for places in stored.segments.values() for layer, _ in places}
@@ -112,7 +114,7 @@ def _sharp(labels: Array, lossy: bool = False) -> Array:
         if 0 < top < 64 or between > 0.25 * np.count_nonzero(labels >= 0.75 * top):
             raise InputError("JPEG has blurred its labels. Save masks as PNG.")
         return (labels > top // 2) * np.uint8(255)
-    count = len(np.unique(labels[labels > 0]))
+    count = 1 if is_binary(labels, top) else len(np.unique(labels[labels > 0]))
     if count <= 2 or count <= 2 * len(solid := _solid(labels)):
         return labels
     if top < COLOUR and solid.size and (np.abs(solid / top - 0.5) > 0.4).all():

@@ -43,6 +43,10 @@ class Masks(Mapping[str, Array]):
         return len(self.patches)
 
 
+def is_binary(labels: Array, top: int) -> bool:
+    return np.count_nonzero(labels == top) == np.count_nonzero(labels)
+
+
 def split_labels(labels: Array) -> dict[int, Patch]:
     """A patch for each value above 0."""
     # Finding each label is slow for each pixel, so the empty margin goes first.
@@ -50,7 +54,9 @@ def split_labels(labels: Array) -> dict[int, Patch]:
     labels, values = labels[outer], None
     if not labels.size:
         return {}
-    if labels.max() > 2**16:
+    if is_binary(labels, top := int(labels.max())):
+        return {top: Patch(outer, np.packbits(labels != 0))}
+    if top > 2**16:
         values = np.union1d(labels[labels > 0], [0])
         labels = np.searchsorted(values, labels)
     boxes = {index: box for index, box in enumerate(scipy.ndimage.find_objects(labels), 1) if box}

@@ -1,5 +1,6 @@
 """Overlap and border distances of two masks, in 2D or 3D."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,9 +74,7 @@ def surface_distances(points: Array, mask: Array, spacing: Sequence[float] | Non
     if box is None:
         return np.full(len(points), np.inf)
     padded = np.pad(mask[box] != 0, 1)
-    faces = [
-        np.argwhere(np.diff(padded, axis=axis)) + half for axis, half in enumerate(np.eye(mask.ndim) / 2)
-    ]
+    faces = [_places(np.diff(padded, axis=axis)) + half for axis, half in enumerate(np.eye(mask.ndim) / 2)]
     return _nearest(points * sides, (np.concatenate(faces) + [part.start - 1 for part in box]) * sides)
 
 
@@ -95,7 +94,17 @@ def _sides(mask: Array, spacing: Sequence[float] | None) -> Array:
 
 def _border(mask: Array, box: tuple[slice, ...]) -> Array:
     inside = mask[box] != 0
-    return np.argwhere(inside & ~scipy.ndimage.binary_erosion(inside)) + [part.start for part in box]
+    core = (slice(1, -1),) * mask.ndim
+    deep = inside[core].copy()
+    for axis, side in itertools.product(range(mask.ndim), (slice(None, -2), slice(2, None))):
+        deep &= inside[(*core[:axis], side, *core[axis + 1 :])]
+    inside[core] ^= deep
+    return _places(inside) + [part.start for part in box]
+
+
+def _places(mask: Array) -> Array:
+    """`np.argwhere`, but far quicker where few are set."""
+    return np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), 1)
 
 
 def _nearest(points: Array, targets: Array) -> Array:
