@@ -1,12 +1,12 @@
 """Label images and single masks, as drawing tools save them."""
 
-import io
 import struct
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image as Picture
 from PIL import ImageOps
@@ -138,9 +138,9 @@ def write_png(path: Path, labels: Array) -> None:
     if labels.dtype == np.uint32:
         labels = np.where(labels < COLOUR, labels * 0x010101, labels)
         labels = np.stack([labels >> 16, labels >> 8, labels], -1).astype(np.uint8)
-    stream = io.BytesIO()
-    Picture.fromarray(labels).save(stream, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
-    header, rest = stream.getvalue()[:_PNG_HEADER], stream.getvalue()[_PNG_HEADER:]
+    png = imagecodecs.PNG
+    packed = bytes(imagecodecs.png_encode(labels, 1, strategy=png.STRATEGY.RLE, filter=png.FILTER.NONE))
+    header, rest = packed[:_PNG_HEADER], packed[_PNG_HEADER:]
     chunk = b"tEXtSoftware\0" + marker(rest)
     write_bytes(
         path, header, struct.pack(">I", len(chunk) - 4), chunk, struct.pack(">I", zlib.crc32(chunk)), rest

@@ -8,6 +8,7 @@ from PIL import Image as Picture
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.values import Image
+from skiagraph.imaging.resize import shrink
 from skiagraph.imaging.space import Space
 from skiagraph.metrics.masks import extent
 
@@ -100,9 +101,8 @@ def window(pictures: Sequence[Array], insides: Sequence[Array] = ()) -> tuple[fl
 
 def grey(picture: Array, ends: tuple[float, float], size: tuple[int, int]) -> Picture.Image:
     """`size` is width and height."""
-    resized = Picture.fromarray(np.ascontiguousarray(picture, np.float32)).resize(
-        size, Picture.Resampling.BILINEAR, reducing_gap=2
-    )
+    small = shrink(picture, max(1, int(min(np.divide(picture.shape[::-1], size)) / 1.5)))
+    resized = Picture.fromarray(np.ascontiguousarray(small)).resize(size, Picture.Resampling.BILINEAR)
     levels = (np.nan_to_num(np.asarray(resized)).clip(*ends) - ends[0]) * (255 / (ends[1] - ends[0]))
     return Picture.fromarray(levels.astype(np.uint8))
 
