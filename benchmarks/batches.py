@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from common import command, header, row, timed
+from common import ENVIRONMENT, command, header, row, timed
 
 import skiagraph
 
@@ -20,7 +20,7 @@ def watched(*arguments):
     """Run the command line, and return the peak megabytes of its largest process and of all together."""
     call = [sys.executable, "-m", "skiagraph", *map(str, arguments)]
     with tempfile.TemporaryFile() as log:
-        process, largest, together = psutil.Popen(call, stdout=log, stderr=log), 0, 0
+        process, largest, together = psutil.Popen(call, env=ENVIRONMENT, stdout=log, stderr=log), 0, 0
         while process.poll() is None:
             try:
                 sizes = [each.memory_info().rss for each in (process, *process.children(recursive=True))]

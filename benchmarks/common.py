@@ -14,6 +14,8 @@ import numpy as np
 import skiagraph
 
 DATA = Path(os.environ.get("SKIAGRAPH_DATA", Path(__file__).parents[2] / "shared" / "data"))
+# As in an installed package, modules are not compiled at every start.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def sequences():
@@ -54,7 +56,7 @@ def timed(work, repeats=1):
 def command(*arguments, launcher=(), **environment):
     """Run the command line to its end."""
     call = [*launcher, sys.executable, "-m", "skiagraph", *map(str, arguments)]
-    return subprocess.run(call, env=os.environ | environment, capture_output=True, check=True).stdout
+    return subprocess.run(call, env=ENVIRONMENT | environment, capture_output=True, check=True).stdout
 
 
 def peak_megabytes(*arguments):

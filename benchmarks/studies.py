@@ -10,28 +10,16 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pydicom
 from common import command, header, row, timed
 from PIL import Image as Picture
 from pydicom import uid
+from samples import write_dicom
 
 import skiagraph
 from skiagraph.io import markups, nrrd
 
 RUNS, DRAWN, IMAGES = 200, 15, 2000
 KINDS = 10  # of runs, which the others repeat
-
-
-def write_dicom(path, pixels, kind, study, syntax=None, inverted=False, **tags):
-    data = pydicom.Dataset()
-    data.SOPClassUID, data.StudyInstanceUID = kind, f"2.25.{study + 1}"
-    data.SeriesInstanceUID, data.PatientName = uid.generate_uid(), f"Phantom^{study}"
-    data.set_pixel_data(4095 - pixels if inverted else pixels, f"MONOCHROME{2 - inverted}", 12)
-    data.update(tags)
-    if syntax:
-        data.compress(syntax)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    data.save_as(path, enforce_file_format=True)
 
 
 def write_export(folder, count):
@@ -52,7 +40,7 @@ def write_export(folder, count):
             study=patient,
             PixelIntensityRelationship="LOG" if form == 1 else "LIN",
             ImagerPixelSpacing=[0.6, 0.6],
-            FrameTime=66.7,
+            FrameTime=133.3,
         )
         if form == 4:
             for index, frame in enumerate(frames):
