@@ -12,8 +12,6 @@ from skiagraph.io import markups, nrrd, video
 from skiagraph.io.catalogue import SLICER_FOLDER
 from skiagraph.io.formats import format_of
 from skiagraph.io.inputs import dicom_files
-from skiagraph.io.label_names import given_points
-from skiagraph.report.overlays import shade
 
 if TYPE_CHECKING:
     from skiagraph.layers.result import Separation
@@ -51,6 +49,9 @@ def check_dicom_seg(structures: Sequence[str], inputs: Iterable[Path]) -> None:
 
 
 def export_outline(out: Path, name: str, outline: "Outline", source: Path, exports: Sequence[str]) -> None:
+    from skiagraph.io.label_names import given_points
+    from skiagraph.report.overlays import shade
+
     masks, geometry = outline.masks, outline.image.geometry
     colours = [*map(shade, range(len(masks)))]
     if "slicer" in exports:

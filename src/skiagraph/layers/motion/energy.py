@@ -45,8 +45,8 @@ class Energy:
         residual -= mean + np.tensordot(start.amounts, self.bone_changes(start), 1)
         residual -= np.tensordot(start.exposure - start.exposure.mean(0), self.exposed, 1)
         # Contrast that passes through would leave its ghost in a plain mean, and says nothing of the fit.
-        middle = np.median(residual, 0)
-        usual = 4.5 * np.median(np.abs(residual - middle), 0)
+        middle = _median(residual)
+        usual = 4.5 * _median(np.abs(residual - middle))
         steady = middle + np.clip(residual - middle, -usual, usual)
         self.shift = steady.mean(0)
         self.static, self.residual, self.steady = (
@@ -146,6 +146,11 @@ def coherent_power(changes: Array) -> Array:
     here = changes[:, :-3, :-3]
     power = (here * (changes[:, 3:, :-3] + changes[:, :-3, 3:])).mean(0) / 2
     return np.pad(power, (1, 2), "edge")
+
+
+def _median(frames: Array) -> Array:
+    """Over time. Sorting so few values is twice as quick as `np.median`."""
+    return np.sort(frames, 0)[(len(frames) - 1) // 2 : len(frames) // 2 + 1].mean(0)
 
 
 def _stiffness(splines: Splines) -> Array:
