@@ -9,7 +9,7 @@ from pydicom import uid
 
 import skiagraph
 from skiagraph.io import nifti, video
-from skiagraph.io.dataset import write_annotations
+from skiagraph.io.annotations import write_annotations, write_names
 
 _noise = np.random.default_rng(0)
 
@@ -66,6 +66,7 @@ def write_run(path, side, frames, top=4095, noise=0.005, motion=1.0, syntax=None
 def write_cases(folder, cases, shape, seed=0, series=False):
     """A data set of 12-bit chests in DICOM, or of CT scans in NIfTI or as DICOM `series`."""
     made = skiagraph.phantom_cases(cases, size=192 if len(shape) == 2 else 48, seed=seed, axes=len(shape))
+    write_names(folder, made.layout)
     for study, case in enumerate(made.cases):
         stretch = np.divide(case.image.pixels.shape, shape)
 

@@ -11,16 +11,13 @@ from PIL import ImageFilter, PngImagePlugin
 from volume_files import AFFINE, SPACING, VOXELS, by_itk, restored, segmentation, series
 
 from skiagraph import Geometry, Image, InputError
+from skiagraph.cohort.outlines import name_labels
 from skiagraph.core.cases import Landmarks, MaskLayout
 from skiagraph.core.errors import OutputError
-from skiagraph.io.dataset import (
-    annotation_paths,
-    image_inputs,
-    is_ours,
-    read_annotations,
-    read_dataset,
-    write_annotations,
-)
+from skiagraph.io.annotations import annotation_paths, read_annotations, write_annotations
+from skiagraph.io.dataset import read_dataset
+from skiagraph.io.inputs import image_inputs
+from skiagraph.io.marker import is_ours
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (40, 48), np.uint8)
 LABELS = np.zeros(PIXELS.shape, np.uint8)
@@ -263,6 +260,7 @@ def test_output_reads_back_as_training_data(tmp_path, folders, axes):
     points = Landmarks(("=1+1", "'-b", "c, d"), np.random.default_rng(0).uniform(0, 4, (3, axes)))
     masks = {name: labels == value for value, name in enumerate(names, 1)}
     paths = write_annotations(tmp_path, "a.1", image, masks, points, layout)
+    name_labels(tmp_path, layout)
     assert paths == annotation_paths(tmp_path, "a.1", layout, axes)
     assert all(is_ours(path) and tmp_path / "masks" in path.resolve().parents for path in paths[:-1])
     alone = read_annotations(tmp_path, "a.1")
@@ -278,14 +276,15 @@ def test_output_reads_back_as_training_data(tmp_path, folders, axes):
 def test_corrections_and_other_peoples_files_are_told_from_ours(tmp_path):
     image, layout = Image(PIXELS), MaskLayout({"lung": 1})
     (path,) = write_annotations(tmp_path, "a", image, {"lung": LABELS > 0}, None, layout)
+    name_labels(tmp_path, layout)
     put(path.with_suffix(".tif"), ONE * np.uint8(255))
     assert_masks(read_annotations(tmp_path, "a"), ONE, "lung")
     comments = PngImagePlugin.PngInfo()
     comments.add_text("Software", Picture.open(path).info["Software"])
     assert not is_ours(put(path, LABELS, pnginfo=comments))
     (tmp_path / "dataset.json").write_text('{"labels": {"heart": 1}}')
-    with pytest.raises(OutputError, match="other labels"):
-        write_annotations(tmp_path, "b", image, {"lung": ONE}, None, layout)
+    with pytest.raises(OutputError, match=r"dataset\.json was changed"):
+        name_labels(tmp_path, MaskLayout({"lung": 2}))
 
 
 @pytest.mark.parametrize(("row", "cause"), [("F-1,3,4", "matched by name"), ("tip,-30,-40", "outside")])

@@ -127,9 +127,9 @@ def test_edges(tmp_path, header):
 def test_groups(tmp_path):
     path = written(tmp_path / "a.csv", "Study;\nView;Patient ID;Case\nPA;7;a.png\nAP;7;b\nAP;;c\n")
     assert read_groups(path) == {"a": "7", "b": "7"}
-    assert read_groups(path, "view") == {"a": "PA", "b": "AP", "c": "AP"}
-    with pytest.raises(InputError, match="no column 'site'"):
-        read_groups(path, "site")
+    assert read_groups(written(path, "case,site\na,Leuven\n")) == {"a": "Leuven"}
+    with pytest.raises(InputError, match="no column 'patient'"):
+        read_groups(written(path, "case,view,site\na,PA,Leuven\n"))
 
 
 SAMPLES = [

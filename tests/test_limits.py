@@ -18,8 +18,8 @@ from test_dicom import compressed
 from volume_files import VOXELS, by_itk, segmentation, series
 
 from skiagraph import InputError, describe
+from skiagraph.io.annotations import read_annotations
 from skiagraph.io.archive import write_archive
-from skiagraph.io.dataset import read_annotations
 
 FRAMES = VOXELS.astype(np.uint8)
 UNDER_A_CAP = """

@@ -18,7 +18,8 @@ import skiagraph
 from skiagraph import Geometry, Image, InputError, Landmarks, measure, read_dataset
 from skiagraph.cohort import pieces
 from skiagraph.cohort.phantoms import write_pictures
-from skiagraph.io.dataset import image_inputs, write_annotations
+from skiagraph.io.annotations import write_annotations
+from skiagraph.io.inputs import image_inputs
 from skiagraph.io.nrrd import write_segments
 
 PIXELS = np.arange(120, dtype=np.uint16).reshape(10, 12)

@@ -15,7 +15,9 @@ from volume_files import AFFINE, SPACING, VOXELS, by_itk, plane_tags, restored, 
 from skiagraph import Geometry, InputError, Run, describe, read
 from skiagraph.core.cases import Surface
 from skiagraph.io import nifti
-from skiagraph.io.dataset import input_files, is_ours, read_image
+from skiagraph.io.dataset import read_image
+from skiagraph.io.inputs import input_files
+from skiagraph.io.marker import is_ours
 from skiagraph.io.meshes import write_mesh
 
 RAS = np.diag([-1, -1, 1, 1]) @ AFFINE[:, [2, 1, 0, 3]]
@@ -205,13 +207,11 @@ def test_meshes_face_outward_in_lps(tmp_path, mirror, winding):
     inward = np.linalg.det(hull.points[hull.simplices]) < 0
     cells = np.where(inward[:, None], hull.simplices[:, ::-1], hull.simplices)[:, ::winding]
     affine, path = AFFINE * (mirror, 1, 1, 1), tmp_path / "a.ply"
-    write_mesh(path, Surface(hull.points, cells), Geometry(affine=affine), np.arange(30.0))
+    write_mesh(path, Surface(hull.points, cells), Geometry(affine=affine))
     header, content = path.read_bytes().split(b"end_header\n")
     assert header.splitlines()[2] == b"comment SPACE=LPS" and is_ours(path)
-    vertices = np.frombuffer(content, [("at", "<f4", 3), ("colour", "u1", 3), ("value", "<f4")], 30)
+    vertices = np.frombuffer(content, "<f4", 90).reshape(30, 3)
     faces = np.frombuffer(content[vertices.nbytes :], [("count", "u1"), ("corners", "<i4", 3)])
-    assert np.allclose(vertices["at"], hull.points @ affine[:3, :3].T + affine[:3, 3])
-    assert vertices["value"].tolist() == list(range(30))
-    assert vertices["colour"][[0, -1]].tolist() == [[0, 0, 255], [255, 0, 0]]
-    volume = np.linalg.det(vertices["at"][faces["corners"]].astype(float)).sum() / 6
+    assert np.allclose(vertices, hull.points @ affine[:3, :3].T + affine[:3, 3])
+    volume = np.linalg.det(vertices[faces["corners"]].astype(float)).sum() / 6
     assert volume == pytest.approx(hull.volume * np.prod(SPACING), rel=1e-4)

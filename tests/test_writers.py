@@ -20,7 +20,7 @@ from volume_files import AFFINE, VOXELS, by_itk, plane_tags, restored, series
 import skiagraph
 from skiagraph import Geometry, Image, Landmarks, read_image
 from skiagraph.io import markups, nrrd
-from skiagraph.io.dataset import read_annotations
+from skiagraph.io.annotations import read_annotations
 from skiagraph.io.dicom_derived import write_segmentation
 from skiagraph.io.inputs import dicom_files
 

@@ -16,15 +16,11 @@ from skiagraph.core.errors import InputError
 from skiagraph.core.progress import announce, log
 from skiagraph.core.values import Image
 from skiagraph.io import Location
+from skiagraph.io.annotations import read_annotations
+from skiagraph.io.catalogue import Catalogue, list_dataset
 from skiagraph.io.contents import natural_key
-from skiagraph.io.dataset import (
-    Catalogue,
-    image_inputs,
-    list_dataset,
-    read_annotations,
-    read_stored_image,
-)
-from skiagraph.io.inputs import paths_of
+from skiagraph.io.dataset import read_stored_image
+from skiagraph.io.inputs import image_inputs, paths_of
 from skiagraph.io.label_names import point_names
 from skiagraph.io.landmarks import read_points
 from skiagraph.io.table import write_table

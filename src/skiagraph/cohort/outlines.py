@@ -1,6 +1,5 @@
 """Outline many images, and write their masks, landmarks, a summary and a page."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,10 +18,11 @@ from skiagraph.core.cases import Case, MaskLayout
 from skiagraph.core.errors import InputError, naming
 from skiagraph.core.progress import log
 from skiagraph.io import Location
+from skiagraph.io.annotations import folder_name, write_annotations, write_names
 from skiagraph.io.atomic import replacing, write_text
 from skiagraph.io.catalogue import NAMES_FILE, read_names
-from skiagraph.io.dataset import annotation_paths, image_inputs, read_image, write_annotations
-from skiagraph.io.inputs import input_files
+from skiagraph.io.dataset import read_image
+from skiagraph.io.inputs import image_inputs, input_files
 from skiagraph.io.landmarks import ENDINGS, points_stem, read_landmarks
 from skiagraph.io.meshes import write_mesh
 from skiagraph.report.likelihoods import likelihood_picture
@@ -122,11 +122,9 @@ def write_outline(
     """Write all of a case's files, and return its row."""
     image = outline.image
     write_annotations(out, name, image, outline.masks, outline.landmarks, layout)
-    (out / NAMES_FILE).unlink(missing_ok=True)  # it belongs to no one case
     if image.pixels.ndim == 3:
         for structure, surface in outline.surfaces.items():
-            folder = annotation_paths(out, name, MaskLayout({structure: 1}, folders=True), 3)[0].parent.name
-            write_mesh(out / "meshes" / folder / f"{name}.ply", surface, image.geometry)
+            write_mesh(out / "meshes" / folder_name(structure) / f"{name}.ply", surface, image.geometry)
     figure = f"overlays/{name}.svg"
     write_text(out / figure, overlay(Case(name, image, outline.masks, outline.landmarks), truth))
     return {
@@ -167,9 +165,7 @@ def name_labels(out: Path, layout: MaskLayout) -> None:
     wanted = {name: (value,) for name, value in layout.values.items()}
     if wanted and not layout.folders and read_names(out / NAMES_FILE) != wanted:
         with Ledger(out, "labels").writing("names") as staged:
-            write_text(
-                staged / NAMES_FILE, json.dumps({"labels": {"background": 0, **layout.values}}, indent=1)
-            )
+            write_names(staged, layout)
 
 
 def _pin_files(pins: Path, cases: Sequence[str]) -> Mapping[str, Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from skiagraph.cohort.ledger import Ledger
 from skiagraph.core.cases import Dataset
 from skiagraph.io import write
-from skiagraph.io.dataset import write_annotations
+from skiagraph.io.annotations import write_annotations, write_names
 from skiagraph.shapes.phantom import phantom_cases
 
 
@@ -20,6 +20,7 @@ def write_phantoms(out: Path) -> tuple[Path, Path]:
 
 def write_pictures(folder: Path, dataset: Dataset) -> None:
     """Write a data set of 2D cases."""
+    write_names(folder, dataset.layout)
     for case in dataset.cases:
         write(folder / "images" / f"{case.name}.tif", case.image)
         write_annotations(folder, case.name, case.image, case.masks, case.landmarks, dataset.layout)

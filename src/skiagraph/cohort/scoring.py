@@ -17,7 +17,9 @@ from skiagraph.core.cases import Case, Dataset
 from skiagraph.core.errors import InputError
 from skiagraph.core.values import Image
 from skiagraph.io import Location
-from skiagraph.io.dataset import Catalogue, list_dataset, read_annotations, read_image
+from skiagraph.io.annotations import read_annotations
+from skiagraph.io.catalogue import Catalogue, list_dataset
+from skiagraph.io.dataset import read_image
 
 
 def score(found: Dataset | Location, truth: Dataset | Location, table: Location | None = None) -> Scores:

@@ -10,11 +10,11 @@ import numpy as np
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.cases import Landmarks, MaskLayout
-from skiagraph.core.errors import InputError, OutputError, naming
+from skiagraph.core.errors import InputError, naming
 from skiagraph.core.values import Geometry, Image
 from skiagraph.io import Location
 from skiagraph.io.atomic import write_text
-from skiagraph.io.catalogue import NAMES_FILE, Catalogue, list_dataset, read_names
+from skiagraph.io.catalogue import NAMES_FILE, Catalogue, list_dataset
 from skiagraph.io.grids import aligned, as_viewed, without_unit_spacing
 from skiagraph.io.label_files import LabelFile, read_labels, write_png
 from skiagraph.io.label_names import name_labels, point_names
@@ -22,8 +22,6 @@ from skiagraph.io.landmarks import read_landmarks, write_landmarks
 from skiagraph.io.marker import is_ours
 from skiagraph.io.masks import Masks, Patch, split_labels
 from skiagraph.io.scenes import is_markups, is_segmentation
-
-_SIGNATURE = '{\n "written_by": "Skiagraph"'
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +112,7 @@ def read_annotations(folder: Location | Catalogue, case_name: str, image: Image 
 def annotation_paths(out: Location, case_name: str, layout: MaskLayout | None, axes: int) -> list[Path]:
     """The files that `write_annotations` writes for this case: its masks, then its landmarks."""
     layout = layout or MaskLayout()
-    folders = map(_folder_name, layout.values) if layout.folders else [""] * bool(layout.values)
+    folders = map(folder_name, layout.values) if layout.folders else [""] * bool(layout.values)
     name = case_name + (".png" if axes == 2 else ".nii.gz")
     return [
         *(Path(out, "masks", folder, name) for folder in folders),
@@ -132,13 +130,10 @@ def write_annotations(
 ) -> list[Path]:
     """Write the case's masks and landmarks on the image's grid, and return their paths.
 
-    Where structures overlap in a label image, the smaller wins. The names of a label image's values go
-    in dataset.json, which all cases share.
+    Where structures overlap in a label image, the smaller wins. `write_names` names its values.
     """
     layout = layout or MaskLayout(dict.fromkeys(masks, 255), folders=True)
     *paths, points_path = annotation_paths(out, case_name, layout, image.pixels.ndim)
-    if paths and not layout.folders:
-        _write_names(Path(out, NAMES_FILE), layout.values)
     groups = [[name] for name in layout.values] if layout.folders else [list(layout.values)]
     for path, names in zip(paths, groups, strict=False):
         labels = np.zeros(image.pixels.shape, np.min_scalar_type(max(layout.values[name] for name in names)))
@@ -157,17 +152,13 @@ def write_annotations(
     return [*paths, points_path]
 
 
-def _folder_name(structure: str) -> str:
+def folder_name(structure: str) -> str:
     """Percent-encode what a file system would refuse or take for a path."""
     unsafe = r'[\x00-\x1f/\\:*?"<>|]|%(?=[0-9a-fA-F]{2})|^\.|[. ]$'
     return re.sub(unsafe, lambda found: f"%{ord(found[0]):02X}", structure)
 
 
-def _write_names(path: Path, values: Mapping[str, int]) -> None:
-    stated, wanted = read_names(path), {name: (value,) for name, value in values.items()}
-    if stated == wanted:
-        return
-    if path.exists() and not path.read_bytes().startswith(_SIGNATURE.encode()):
-        raise OutputError(f"{path}: It names other labels than the model's. Choose another output folder.")
-    labels = {"background": 0, **values}
-    write_text(path, json.dumps({"written_by": "Skiagraph", "labels": labels}, indent=1) + "\n")
+def write_names(out: Path, layout: MaskLayout | None) -> None:
+    """Say in dataset.json what the values in label images stand for. Masks in folders need none."""
+    if layout and layout.values and not layout.folders:
+        write_text(out / NAMES_FILE, json.dumps({"labels": {"background": 0, **layout.values}}, indent=1))

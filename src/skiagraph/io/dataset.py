@@ -1,15 +1,4 @@
-"""Data set folders: images/<case>.* with masks/<case>.*, masks/<structure>/<case>.* or landmarks/<case>.*.
-
-`read_dataset` reads all of one, for training. To go case by case, as scoring and measuring do::
-
-    catalogue = list_dataset(folder)
-    for name in catalogue.cases:
-        image = read_image(catalogue.images[name]) if name in catalogue.images else None
-        found = read_annotations(catalogue, name, image)  # .masks, .landmarks, .geometry, .grid, .files
-
-`image_inputs` and `run_inputs` may give a folder, or a path that only stands for one DICOM series among
-several. `input_files` lists the real files of any input, and `case_name` names a file as a data set does.
-"""
+"""Whole data sets, and their images. To go case by case, use `list_dataset` and `read_annotations`."""
 
 from collections import Counter
 
@@ -19,29 +8,10 @@ from skiagraph.core.limits import MOST_STRUCTURES
 from skiagraph.core.progress import announce
 from skiagraph.core.values import Image
 from skiagraph.io import Location, read
-from skiagraph.io.annotations import Annotations, annotation_paths, read_annotations, write_annotations
+from skiagraph.io.annotations import Annotations, read_annotations
 from skiagraph.io.catalogue import Catalogue, list_dataset
-from skiagraph.io.formats import case_name
-from skiagraph.io.inputs import image_inputs, input_files, run_inputs
-from skiagraph.io.marker import is_ours
+from skiagraph.io.frames import decoded
 from skiagraph.io.masks import Masks
-
-__all__ = [
-    "Annotations",
-    "Catalogue",
-    "annotation_paths",
-    "case_name",
-    "image_inputs",
-    "input_files",
-    "is_ours",
-    "list_dataset",
-    "read_annotations",
-    "read_dataset",
-    "read_image",
-    "read_stored_image",
-    "run_inputs",
-    "write_annotations",
-]
 
 
 def read_image(path: Location) -> Image:
@@ -64,11 +34,15 @@ def read_dataset(folder: Location) -> Dataset:
     """Every case of a data set folder. Each has a mask for every structure, all False where it lacks it."""
     catalogue = list_dataset(folder)
     _check_pairs(catalogue)
+
+    def read_case(name: str) -> tuple[Image, Annotations]:
+        image = read_image(catalogue.images[name])
+        return image, read_annotations(catalogue, name, image)
+
     found: dict[str, tuple[Image, Annotations]] = {}
-    for name, path in catalogue.images.items():
-        announce(f"Reading case {len(found) + 1} of {len(catalogue.images)}")
-        image = read_image(path)
-        found[name] = image, read_annotations(catalogue, name, image)
+    for name, case in zip(catalogue.images, decoded(read_case, catalogue.images), strict=True):
+        found[name] = case
+        announce(f"Reading case {len(found)} of {len(catalogue.images)}")
     layout = _layout(catalogue, [annotations for _, annotations in found.values()])
     _check_landmarks(list(found.values()))
     cases = [

@@ -19,12 +19,22 @@ COLOURED = 0.08  # of full scale: above the tint and ringing that compression le
 
 def decoded(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`read` each item in order, on all cores but only a few at a time."""
+
+    def attempt(item: Item) -> Result | InputError:
+        try:
+            return read(item)
+        except InputError as error:
+            return error  # so that the first fault is named, whichever thread finds one first
+
     waiting = iter(items)
     while some := [*itertools.islice(waiting, 4 * thread_count())]:
         # Readers silence their libraries, and threads could leave that in force.
         with warnings.catch_warnings(action="ignore"):
-            done = in_threads(read, some)
-        yield from done
+            done = in_threads(attempt, some)
+        for result in done:
+            if isinstance(result, InputError):
+                raise result
+            yield result
 
 
 def stack_frames(frames: Iterable[Array], count: int, names: list[str] | None = None) -> Run:

@@ -103,23 +103,23 @@ def _are_numbered_titles(first: str, second: str) -> bool:
     return len(words) == 1 and words <= {"name", "landmark", "node"}
 
 
-def read_groups(path: Location, column: str | None = None) -> dict[str, str]:
+def read_groups(path: Location) -> dict[str, str]:
     """Each case's group, such as its patient. Cases whose cell is empty are left out.
 
-    Without `column`, it is the one called group, patient or subject, or the second of two.
+    Its column is the one called group, patient or subject, or the second of two.
     """
     with naming(path):
         rows = split_rows(read_text(Path(path)))[0]
-        wanted = [_title(column)] if column else _GROUP_TITLES
         rows = [row for row in rows if len(row.cells) > 1]
-        rows = rows[next((i for i, row in enumerate(rows) if {*map(_title, row.cells)} & {*wanted}), 0) :]
+        headers = (i for i, row in enumerate(rows) if {*map(_title, row.cells)} & {*_GROUP_TITLES})
+        rows = rows[next(headers, 0) :]
         if len(rows) < 2:
             raise InputError("It needs a header such as case,patient, and a row for each case.")
         titles = [_title(cell) for cell in rows[0].cells]
         cases = next((titles.index(title) for title in _CASE_TITLES if title in titles), 0)
-        found = [titles.index(t) for t in wanted if t in titles]
-        if not found and (column or len(titles) != 2):
-            raise InputError(f"It has no column {column or 'patient'!r}. It has: {', '.join(rows[0].cells)}.")
+        found = [titles.index(t) for t in _GROUP_TITLES if t in titles]
+        if not found and len(titles) != 2:
+            raise InputError(f"It has no column 'patient'. It has: {', '.join(rows[0].cells)}.")
         if found[:1] == [cases]:
             raise InputError("It has no column 'case'. Add one with the names of the images.")
         groups: dict[str, str] = {}
