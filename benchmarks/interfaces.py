@@ -1,7 +1,7 @@
 """Time and memory of every command and public function, on small, usual and ten-times inputs.
 
 Cold is a fresh process from start to end, with a warm compile cache. Warm is the same call again in that
-process, and is left out where start-up no longer counts. Memory is the peak of the largest process.
+process, and is left out for long commands. Memory is the peak of the largest process.
 A function's arguments are loaded before it is called, which counts as cold only. Functions that do just
 what a command does, such as `train` and `segment_files`, are that command's warm time.
 """
@@ -137,7 +137,7 @@ names, written = Names(Path=Path, cycle=cycle), {name: f"Path({path!r})" for nam
 exec(loading.format(**written), names)
 first = run(out + "/first")
 peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(peak * (1 if sys.platform == "darwin" else 1024) / 1e6, run(out + "/again") if first < 3 else 0)
+print(peak * (1 if sys.platform == "darwin" else 1024) / 1e6, run(out + "/again") if first < 3 or "(" in call else 0)
 """
 
 
@@ -184,6 +184,7 @@ if __name__ == "__main__":
     parser.add_argument("only", nargs="?", default="", help="a pattern for the rows, such as 'info.*PNG'")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs for the next time")
     arguments = parser.parse_args()
+    faults = []
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (arguments.keep or Path(scratch)).absolute()).mkdir(parents=True, exist_ok=True)
         header("Call", "Input", "Cold", "Warm", "Peak memory")
@@ -194,6 +195,7 @@ if __name__ == "__main__":
                 cold, warm, peak = measured(call, folder)
             except subprocess.CalledProcessError as error:
                 row(*titles(call), "failed", "", "")
-                print(error.stderr.decode()[-2000:], file=sys.stderr)
+                faults.append(error.stderr.decode()[-2000:])
             else:
                 row(*titles(call), f"{cold:.2f} s", f"{warm:.3f} s" if warm else "", f"{peak:.0f} MB")
+    sys.exit("\n".join(faults) or 0)

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -83,7 +84,7 @@ def list_contents(folder: Path) -> Contents:
     return _contents(tuple((path, stamp(path)) for path in entries(folder) if path.is_file()))
 
 
-# A folder with many series is asked for once for each.
+# A folder is listed to find its inputs, and again to read them.
 @functools.lru_cache(2)
 def _contents(files: tuple[tuple[Path, object], ...]) -> Contents:
     found = Contents()
@@ -122,4 +123,15 @@ def named_series(path: Path) -> Series | None:
     """The series for which a path like `export/series-3` stands, though no such file exists."""
     if not path.name.startswith("series-") or path.exists() or not path.parent.is_dir():
         return None
+    # Looking at all the folder's files for each of its series would take time in their square.
+    series, stamps = _series_in(path.parent, stamp(path.parent)).get(path.name, (None, None))
+    with suppress(InputError):
+        if series and stamps == [*map(stamp, series.files)]:
+            return series
     return list_contents(path.parent).series.get(path.name)
+
+
+@functools.lru_cache(2)
+def _series_in(folder: Path, when: object) -> dict[str, tuple[Series, list[tuple[int, ...]]]]:
+    found = list_contents(folder).series
+    return {name: (series, [*map(stamp, series.files)]) for name, series in found.items()}
