@@ -137,7 +137,8 @@ names, written = Names(Path=Path, cycle=cycle), {name: f"Path({path!r})" for nam
 exec(loading.format(**written), names)
 first = run(out + "/first")
 peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(peak * (1 if sys.platform == "darwin" else 1024) / 1e6, run(out + "/again") if first < 3 or "(" in call else 0)
+again = run(out + "/again") if first < 3 or "(" in call else 0
+print(peak * (1 if sys.platform == "darwin" else 1024) / 1e6, again)
 """
 
 

@@ -16,8 +16,8 @@ from skiagraph.cohort.phantoms import write_pictures
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 QUICKER = {
-    "train": ["--preset=paper"],
-    "validate": ["--preset=paper", "--folds=2"],
+    "train": ["--preset=paper", "--solver=trws"],
+    "validate": ["--preset=paper", "--solver=trws", "--folds=2"],
     "simulate": ["--size=64", "--frames=8"],
 }
 
@@ -35,18 +35,20 @@ def desk(tmp_path_factory, chest_model):
     """The files that the manual's commands speak of."""
     root = tmp_path_factory.mktemp("desk")
     shutil.copy(chest_model, root / "chests.model")
-    cases = phantom_cases(10, size=64).cases
-    write_pictures(root / "examples", Dataset(cases[:8]))
+    cases = phantom_cases(8, size=64).cases
+    write_pictures(root / "examples", Dataset(cases[:6]))
     for folder in ("study", "pins", "frames"):
         (root / folder).mkdir()
-    for name, case in zip(("chest6", "chest7"), cases[8:], strict=True):
+    for name, case in zip(("chest6", "chest7"), cases[6:], strict=True):
         pixels = np.interp(case.image.pixels, np.quantile(case.image.pixels, [0, 1]), [0, 4000]).astype("u2")
         tags = {"StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.2.3"}
         save(dicom(pixels, uid.ComputedRadiographyImageStorage, **tags), root / "study" / f"{name}.dcm")
         write_pictures(root / "truth", Dataset([Case(name, Image(pixels), case.masks)]))
-    y, x = np.argwhere(cases[9].masks["heart"]).mean(0)
+    y, x = np.argwhere(cases[7].masks["heart"]).mean(0)
     (root / "pins" / "chest7.csv").write_text(f"name,x,y\nheart_centre,{x},{y}\n")
     save(dicom(angiogram(), PixelIntensityRelationship="LIN"), root / "run.dcm")
+    (root / "export").mkdir()
+    save(dicom(angiogram()[:6, ::4, ::4], PixelIntensityRelationship="LIN"), root / "export" / "IM0")
     for index, frame in enumerate(angiogram()):
         Picture.fromarray(frame).save(root / "frames" / f"{index}.png")
     by_itk(root / "ct.nii.gz", *small_ct())
@@ -60,7 +62,7 @@ def small_ct():
     ]
 
 
-@pytest.mark.parametrize("page", ["separating", "segmenting", "measuring", "exports", "batches"])
+@pytest.mark.parametrize("page", ["separating", "segmenting", "measuring", "exports", "batches", "motion"])
 def test_the_shell_examples_run(command, desk, tmp_path, monkeypatch, page):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk"))
     monkeypatch.setattr("skiagraph.cohort.validation._FEW", 2)

@@ -50,6 +50,25 @@ def names(paths, root):
     return [path.relative_to(root).as_posix() for path in paths]
 
 
+@pytest.mark.parametrize("many", [0, 500])
+def test_a_series_among_others_is_read_as_it_is_now(tmp_path, monkeypatch, many):
+    monkeypatch.setattr("skiagraph.io.contents._MANY_FILES", many)
+    frames(tmp_path, 4)
+    frames(tmp_path, 5)
+    assert len(read(tmp_path / "series-4").frames) == 5
+    stored(tmp_path / "F94", dicom(FRAMES[0], SeriesInstanceUID="1.3.5", SeriesNumber=5, InstanceNumber=9))
+    assert [len(read(tmp_path / name).frames) for name in ("series-4", "series-5")] == [4, 6]
+    (tmp_path / "F94").unlink()
+    assert len(read(tmp_path / "series-5").frames) == 5
+
+
+def test_a_folder_of_folders_is_not_one_input(tmp_path):
+    frames(tmp_path / "a", 4)
+    frames(tmp_path / "b", 5)
+    with pytest.raises(InputError, match="folders such as a"):
+        read(tmp_path)
+
+
 def test_runs_in_an_export(tmp_path):
     clutter(tmp_path)
     stored(tmp_path / "P1" / "IM1", dicom(FRAMES))

@@ -24,6 +24,7 @@ from skiagraph import (
 )
 from skiagraph.cohort import validation
 from skiagraph.cohort.phantoms import write_pictures
+from skiagraph.shapes.examples import examples_of
 
 LABELS = MaskLayout({"heart": 3, "left_lung": 5, "right_lung": 9})
 
@@ -130,13 +131,13 @@ def test_validate_scores_as_score_does_and_resumes(command, tmp_path, out, monke
     write_pictures(tmp_path / "cases", phantom_cases(8, size=64))
     (tmp_path / "patients.csv").write_text("case,patient\nchest_00,p\nchest_07,p\n")
     call = "validate", tmp_path / "cases", "-o", out, "--folds=2", "--groups", tmp_path / "patients.csv"
-    done = command(*call, "--preset=paper")
+    done = command(*call, "--preset=paper", "--solver=trws")
     assert done.returncode == 0 and "Jaccard" in done.stdout
     folds = [row["fold"] for row in table(out / "summary.csv")]
     assert folds[0] == folds[7] and sorted(folds) == list("11112222")
     assert skiagraph.score(out, tmp_path / "cases", tmp_path / "again.csv").mean["jaccard"] > 0.7
     assert table(out / "scores.csv") == table(tmp_path / "again.csv")
-    again = command(*call, "--preset=paper")
+    again = command(*call, "--preset=paper", "--solver=trws")
     assert "Skipping 8 of 8" in again.stderr
     assert again.stdout.endswith(done.stdout[done.stdout.index("Means") :])
 
@@ -150,19 +151,21 @@ def test_volumes_get_meshes_and_pictures_of_their_error(out, monkeypatch):
         organ = np.linalg.norm(offsets / random.normal([5, 7, 10], 0.3), axis=-1) < 1
         pixels = 100 * organ + random.normal(0, 5, organ.shape)
         cases.append(Case(f"c{number}", Image(pixels, geometry), {"a/b": organ}))
-    scores = skiagraph.validate(Dataset(cases), out, folds=2, preset="paper")
+    scores = skiagraph.validate(Dataset(cases), out, folds=2, preset="paper", solver="trws")
     assert scores.mean["jaccard"] > 0.8 and 0 < scores.mean["sliver07"] <= 100
     assert skiagraph.score(out, Dataset(cases)).mean == pytest.approx(scores.mean)
     assert (out / "meshes" / "a%2Fb" / "c0.ply").read_bytes().startswith(b"ply")
     assert (out / "report.html").read_text().count("data:image/png") == 6
 
 
-def test_no_case_is_outlined_by_a_model_that_saw_it(chest_model, out, monkeypatch):
+def test_no_case_is_outlined_by_a_model_that_saw_it(chest_model, out, monkeypatch, caplog):
     seen, data = [], phantom_cases(5, size=64)
+    data.cases[1].masks["heart"][:] = False
 
     @functools.wraps(validation.train)
     def train(dataset, **options):
         seen.append({case.name for case in dataset.cases})
+        examples_of(dataset.cases)
         if "chest_04" not in seen[-1]:
             raise skiagraph.InputError("No.")
         return load_model(chest_model)
@@ -173,3 +176,4 @@ def test_no_case_is_outlined_by_a_model_that_saw_it(chest_model, out, monkeypatc
     names = {case.name for case in data.cases}
     assert [names - each for each in seen] == [{name} for name in sorted(names)]
     assert (scores.cases[4]["status"], scores.cases[4]["jaccard"]) == ("failed", 0)
+    assert caplog.text.count("heart is empty") == 1

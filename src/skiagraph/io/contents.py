@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 OUTPUT = ".skiagraph"  # marks a folder of results, and holds their records
 FEWEST_FRAMES = 3  # fewer pictures are snapshots, not a run
+_MANY_FILES = 500
+_large: dict[Path, tuple[object, Mapping[Path, object], "Contents"]] = {}  # the latest such folder's listing
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,12 @@ def stamp(path: Path) -> tuple[int, ...]:
 
 
 def list_contents(folder: Path) -> Contents:
-    return _contents(tuple((path, stamp(path)) for path in entries(folder) if path.is_file()))
+    when, stamps = stamp(folder), {path: stamp(path) for path in entries(folder) if path.is_file()}
+    found = _contents(tuple(stamps.items()))
+    if len(stamps) > _MANY_FILES and len(found.series) > 1:
+        _large.clear()
+        _large[folder] = when, stamps, found
+    return found
 
 
 # A folder is listed to find its inputs, and again to read them.
@@ -123,15 +131,14 @@ def named_series(path: Path) -> Series | None:
     """The series for which a path like `export/series-3` stands, though no such file exists."""
     if not path.name.startswith("series-") or path.exists() or not path.parent.is_dir():
         return None
-    # Looking at all the folder's files for each of its series would take time in their square.
-    series, stamps = _series_in(path.parent, stamp(path.parent)).get(path.name, (None, None))
+    # Looking at all of a large folder's files for each of its series would take time in their square.
+    when, stamps, found = _large.get(path.parent, ((), {}, Contents()))
     with suppress(InputError):
-        if series and stamps == [*map(stamp, series.files)]:
+        series = found.series.get(path.name)
+        if (
+            series
+            and when == stamp(path.parent)
+            and all(stamps[file] == stamp(file) for file in series.files)
+        ):
             return series
     return list_contents(path.parent).series.get(path.name)
-
-
-@functools.lru_cache(2)
-def _series_in(folder: Path, when: object) -> dict[str, tuple[Series, list[tuple[int, ...]]]]:
-    found = list_contents(folder).series
-    return {name: (series, [*map(stamp, series.files)]) for name, series in found.items()}
