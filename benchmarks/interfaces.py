@@ -65,7 +65,7 @@ CALLS = [
     *each("separate {@} -o {out} --method motion", "short run narrow"),
     *each("separate {@} -o {out} --window 50", "run narrow"),
     "separate {run} -o {out} --export dicom --export mp4",
-    *each("track {@} --at 50,60 -o {out}", "short run narrow"),
+    *each("track {@} --at 50,60 -o {out}", "short run"),
     "simulate -o {out}",
     "simulate {scan}/images/abdomen_00 -o {out} --size 512 --frames 100",
     *each("train {@} -o {out}", "chests large many scans"),
@@ -86,9 +86,9 @@ CALLS = [
         "narrow run",
     ),
     "run = read({short}); separate(run).vessels",
-    "layers = separate({run}); track(layers, [(200, 200)])",
-    "layers = separate({run}); layers._repr_html_()",
-    "static = separate({run}).static; metrics.detail_error(static, static.T), metrics.rmsd(static, static.T)",
+    "layers = separate({narrow}); track(layers, [(60, 50)])",
+    "layers = separate({short}); layers._repr_html_()",
+    "a, b = read({run}).frames[:2]; metrics.detail_error(a, b), metrics.rmsd(a, b)",
     "phantom_cases(10)",
     *each("read_dataset({@})", "large many"),
     "load_model({scan_model})",
@@ -182,7 +182,9 @@ def titles(call):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="a pattern for the rows, such as 'info.*PNG'")
+    parser.add_argument(
+        "only", nargs="?", default="", help="a regular expression for rows, as in 'info.*PNG'"
+    )
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs for the next time")
     arguments = parser.parse_args()
     faults = []
