@@ -3,6 +3,7 @@
 Takes the two numbers of images as arguments, for a shorter trial.
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -46,7 +47,7 @@ with tempfile.TemporaryDirectory() as scratch:
             shutil.copy(run, run.with_stem(f"{seed}_{copy}"))
     # Compile before the clock starts.
     command("segment", Path(scratch, f"{few}", "0.tif"), "-m", model, "-o", out)
-    command("separate", run, "-o", out)
+    command("separate", *run.parent.glob("?.tif"), "-o", out)
 
     header("Batch", "One worker", "Two workers", "Speed-up", "Rerun")
     for name, arguments in (
@@ -56,6 +57,7 @@ with tempfile.TemporaryDirectory() as scratch:
         seconds = []
         for workers in (1, 2):
             shutil.rmtree(out)
+            os.sync()  # or the earlier outputs would be written out in this one's time
             seconds.append(timed(partial(command, *arguments, "-o", out, "--workers", workers))[1])
         _, again = timed(partial(command, *arguments, "-o", out))
         row(name, *(f"{each:.1f} s" for each in seconds), f"{seconds[0] / seconds[1]:.2f}x", f"{again:.1f} s")
