@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from skiagraph.io.dataset import read_dataset, read_image
     from skiagraph.io.describe import describe
     from skiagraph.io.landmarks import read_landmarks, write_landmarks
+    from skiagraph.layers.live import LiveSeparation, LiveSeparator
     from skiagraph.layers.motion import Motion, Signal
     from skiagraph.layers.result import Separation
     from skiagraph.layers.separation import separate
@@ -37,6 +38,8 @@ __all__ = [
     "Image",
     "InputError",
     "Landmarks",
+    "LiveSeparation",
+    "LiveSeparator",
     "MaskLayout",
     "Model",
     "Motion",
@@ -89,6 +92,7 @@ _HOMES = {
     "io.dataset": ("read_dataset", "read_image"),
     "io.describe": ("describe",),
     "io.landmarks": ("read_landmarks", "write_landmarks"),
+    "layers.live": ("LiveSeparation", "LiveSeparator"),
     "layers.motion": ("Motion", "Signal"),
     "layers.result": ("Separation",),
     "layers.separation": ("separate",),

@@ -32,7 +32,17 @@ def separate(
         int | None, Option(help="Grey levels of the static layer. By default all; 256 for trws.")
     ] = None,
     solver: Annotated[str, Option(help="auto, or trws for the paper's TRW-S.")] = "auto",
-    tolerance: Annotated[float, Option(help="The gap at which to stop; 0 for the exact minimum.")] = 1e-4,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            help="The gap at which to stop: by default 0.0001, or 0.01 with a window. 0 is the exact minimum."
+        ),
+    ] = None,
+    window: Annotated[
+        int | None,
+        Option(metavar="N", help="Take each frame against the last N only, in constant memory. Try 50."),
+    ] = None,
+    device: Annotated[str, Option(help="cpu, or cuda to run the solver on an NVIDIA GPU.")] = "cpu",
     export: Annotated[
         list[str] | None,
         Option(metavar="FORMAT", help="Also write the layers as dicom or mp4. May be repeated."),
@@ -43,7 +53,8 @@ def separate(
     """Split runs into a static and a dynamic layer."""
     from skiagraph.cohort.runs import separate_files
 
-    model = {"alpha": alpha, "beta": beta, "labels": labels, "solver": solver, "tolerance": tolerance}
+    model = {"alpha": alpha, "beta": beta, "labels": labels, "solver": solver, "device": device}
+    model |= {} if tolerance is None else {"tolerance": tolerance}
     with showing_rows() as show:
         rows = separate_files(
             runs,
@@ -51,6 +62,7 @@ def separate(
             method=method,
             encoding=encoding,
             mask=mask,
+            window=window,
             export=export or (),
             workers=workers,
             scheduler=scheduler,

@@ -1,6 +1,8 @@
 """Separate many runs, and write their layers, a summary and a page."""
 
+import math
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -19,7 +21,9 @@ from skiagraph.core.values import Image
 from skiagraph.io import Location, tiff
 from skiagraph.io.atomic import replacing, write_text
 from skiagraph.io.inputs import input_files, run_inputs
+from skiagraph.layers.live import window_options
 from skiagraph.layers.options import Options
+from skiagraph.layers.recording import recording
 from skiagraph.layers.result import Separation
 from skiagraph.layers.separation import read_mask, separate
 from skiagraph.report.page import Entry, page, write_page
@@ -40,6 +44,7 @@ _COLUMNS_AFTER = (
 )
 _REMARK = "These are compressed previews of the field; measure in the TIFF files."
 _MEMORY = 8  # times a run's own bytes
+_LARGE_FRAME = 2**21  # bytes
 
 
 def separate_files(
@@ -47,6 +52,7 @@ def separate_files(
     out: Location,
     *,
     mask: Location | Image | Array | None = None,
+    window: int | None = None,
     export: str | Iterable[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
@@ -59,19 +65,25 @@ def separate_files(
     is ready. A run that cannot be used gets the status "failed", and the others go on. Runs that are
     already done are skipped. The work goes to all cores, to a number of one-thread `workers`, or to
     the Dask `scheduler` at an address. `export` adds the layers as "dicom", "mp4" or both.
+    With a `window`, each run goes through a `LiveSeparator` of that many frames, in constant memory.
     """
-    checked, out = asdict(Options(**options)), Path(out)
+    checked, out = (
+        asdict(Options(**options) if window is None else window_options(window, options)),
+        Path(out),
+    )
     exports = checked_exports(export, OF_LAYERS)
     named, ledger = gather(runs, run_inputs, out, "layers", [mask])
     valid = None if mask is None else read_mask(mask)
     batch = Batch(ledger, workers, scheduler)
-    settings, options = checked | {"mask": digest_of(valid), "export": exports}, checked | {"mask": valid}
+    settings = checked | {"mask": digest_of(valid), "export": exports, "window": window}
     tasks = []
     for name, path in named.items():
         files = input_files(path)
-        work = partial(_separate_run, name, path.absolute(), options, exports, len(named))
-        tasks.append(Task((name,), work, settings, files, path, _MEMORY * pixel_bytes(files)))
-    rows = batch.run(tasks, on_row)
+        work = partial(_separate_run, name, path.absolute(), window, valid, checked, exports, len(named))
+        memory = _MEMORY * min(pixel_bytes(files), (window or math.inf) * _LARGE_FRAME)
+        tasks.append(Task((name,), work, settings, files, path, memory))
+    # One process is enough to keep a GPU busy.
+    rows = batch.run(tasks, on_row, len(tasks)) if checked["device"] == "cuda" else batch.run(tasks, on_row)
     entries = [
         Entry(row["case"], row["status"], row["reason"], notes, [_player_path(row["case"])] if notes else [])
         for row in rows
@@ -83,15 +95,29 @@ def separate_files(
 
 
 def _separate_run(
-    name: str, path: Path, options: dict[str, Any], exports: Sequence[str], runs: int, staged: Path
+    name: str,
+    path: Path,
+    window: int | None,
+    mask: Array | None,
+    options: dict[str, Any],
+    exports: Sequence[str],
+    runs: int,
+    staged: Path,
 ) -> list[Row]:
     """All that is done for one run. Whatever is written under `out` moves to the output folder."""
-    out, result = staged / name, separate(path, **options)
-    _write_layers(result, out / name)
-    write_motion(result, out / name)
-    export_layers(out / name, result, path, exports)
-    announce("Making the preview")
-    write_text(out / _player_path(name), player(preview(result, runs)) + motion_plots(result))
+    out = staged / name
+    with ExitStack() as stack:
+        if window:
+            result: Separation = stack.enter_context(
+                recording(path, out / name, window, mask, Options(**options))
+            )
+        else:
+            result = separate(path, mask=mask, **options)
+            _write_layers(result, out / name)
+        write_motion(result, out / name)
+        export_layers(out / name, result, path, exports)
+        announce("Making the preview")
+        write_text(out / _player_path(name), player(preview(result, runs)) + motion_plots(result))
     return [_row(name, result) | {"page_notes": [headline(result), *result.notes]}]
 
 

@@ -1,27 +1,30 @@
 """A cheap approximate inverse of a weighted Laplacian on a grid."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from skiagraph.core.arrays import Array
+from skiagraph.core.devices import CPU, Device, each_column, each_row, own_row, wait_for_all, wait_for_row
 from skiagraph.core.kernels import helper, kernel
 
 _DAMPING = np.float32(0.8)
 _KEPT = np.float32(1) - _DAMPING
 _QUARTER, _ZERO = np.float32(0.25), np.float32(0)
 
+# What each level holds: the weights of the links to the next row and column, the damping over the
+# diagonal, and the equation's terms.
+_DOWN, _RIGHT, _GAIN, _GUESS, SCREEN, SOURCE, RESULT = range(7)
 
-class _Level(NamedTuple):
-    """Each array is padded to even sides, and has a border of one around that."""
 
-    down: Array  # the weight of the link to the next row
-    right: Array  # and to the next column
-    gain: Array  # damping / diagonal
-    source: Array
-    guess: Array
-    result: Array
+class Levels(NamedTuple):
+    """All levels in one array, so that one launch runs a cycle.
+
+    Each is padded to even sides, and has a border of one around that.
+    """
+
+    planes: Array  # (7, the size of all levels) float32
+    layout: Array  # (levels, 3): where each starts, and its rows and columns
 
 
 def _padded(values: Array) -> Array:
@@ -34,96 +37,165 @@ def _padded(values: Array) -> Array:
 class Multigrid:
     """One V-cycle for inflow(weights * differences(x)) + screen * x = source, in float32.
 
-    Call `set_screen`, write into `source`, call `cycle`, and read `result`. On even weights a cycle
-    removes at least 60% of every component of the error, and overshoots none.
+    Write the `SCREEN`, call `take_screen`, write the `SOURCE`, call `cycle`, and read the `RESULT`. On
+    even weights a cycle removes at least 60% of every component of the error, and overshoots none.
     """
 
-    def __init__(self, weights: Array) -> None:
+    def __init__(self, weights: Array, device: Device = CPU) -> None:
         down, right = weights
-        rows, columns = down.shape
-        self._levels: list[_Level] = []
-        self._link_sums: list[Array] = []
+        self._device, self._shape = device, down.shape
+        links = []
         while True:
             last = down.size == 1
             down, right = _padded(down), _padded(right)
-            self._levels.append(_Level(down, right, *np.zeros((4, *down.shape), np.float32)))
-            self._link_sums.append(down + right + np.roll(down, 1, 0) + np.roll(right, 1, 1))
+            links.append((down, right))
             if last:
                 break
             down = (down[2:-1:2, 1:-1:2] + down[2:-1:2, 2:-1:2]) / 2
             right = (right[1:-1:2, 2:-1:2] + right[2:-1:2, 2:-1:2]) / 2
-        # Kernels that fill the source take it with its border, which keeps it contiguous.
-        self.bordered_source = self._levels[0].source
-        self.source = self.bordered_source[1 : rows + 1, 1 : columns + 1]
-        self.result = self._levels[0].result[1 : rows + 1, 1 : columns + 1]
+        starts = np.cumsum([0, *(down.size for down, _ in links)])
+        planes = np.zeros((7, starts[-1]), np.float32)
+        for start, pair in zip(starts, links, strict=False):
+            planes[:2, start : start + pair[0].size] = np.reshape(pair, (2, -1))
+        layout = np.c_[starts[:-1], [down.shape for down, _ in links]].astype(np.int64, order="C")
+        self.levels = device.put(Levels(planes, layout))
 
-    def set_screen(self, screen: Array) -> None:
-        for level, link_sum in zip(self._levels, self._link_sums, strict=True):
-            screen = _padded(screen)
-            diagonal = link_sum + screen
-            level.gain[:] = 0
-            np.divide(_DAMPING, diagonal, out=level.gain, where=diagonal > 0)
-            screen = screen[1:-1:2] + screen[2:-1:2]
-            screen = screen[:, 1:-1:2] + screen[:, 2:-1:2]
+    def plane(self, which: int) -> Array:
+        """A view of the finest level, on the CPU. Kernels use `finest_row`."""
+        _, rows, columns = self.levels.layout[0]
+        padded = self.levels.planes[which, : rows * columns].reshape(rows, columns)
+        return padded[1 : self._shape[0] + 1, 1 : self._shape[1] + 1]
+
+    def take_screen(self) -> None:
+        self._device.run(_take_screen, self._shape[0], self.levels)
 
     def cycle(self) -> None:
-        pairs = list(itertools.pairwise(self._levels))
-        for fine, coarse in pairs:
-            _restrict(fine, coarse)
-        np.multiply(self._levels[-1].source, self._levels[-1].gain, out=self._levels[-1].result)
-        for fine, coarse in reversed(pairs):
-            _correct(fine, coarse)
+        self._device.run(_cycle, self._shape[0], self.levels)
 
 
 @helper
-def _neighbour_sum(level: _Level, y: int, out: Array) -> None:
-    """The weighted sum of the guess around each node of row y."""
-    guess = level.guess
-    above, below, left, right = guess[y - 1, 1:], guess[y + 1, 1:], guess[y], guess[y, 2:]
-    up, down, back, on = level.down[y - 1, 1:], level.down[y, 1:], level.right[y], level.right[y, 1:]
-    for x in range(len(right)):
+def _place(levels: Levels, level: int, y: int) -> int:
+    """Where a row starts in the planes. The border's are -1 and the one after the last."""
+    return levels.layout[level, 0] + (y + 1) * levels.layout[level, 2] + 1
+
+
+@helper
+def finest_row(levels: Levels, y: int) -> int:
+    return _place(levels, 0, y)
+
+
+@helper
+def _sides(levels: Levels, level: int) -> tuple[int, int]:
+    return levels.layout[level, 1] - 2, levels.layout[level, 2] - 2
+
+
+@kernel
+def _take_screen(start: int, stop: int, levels: Levels) -> None:
+    planes = levels.planes
+    for level in range(len(levels.layout)):
+        rows, width = _sides(levels, level)
+        for y in each_row(0, rows):
+            at = _place(levels, level, y)
+            screen, gain = planes[SCREEN, at:], planes[_GAIN, at:]
+            up, down = planes[_DOWN, at - width - 2 :], planes[_DOWN, at:]
+            back, on = planes[_RIGHT, at - 1 :], planes[_RIGHT, at:]
+            for x in each_column(width):
+                diagonal = down[x] + on[x] + up[x] + back[x] + screen[x]
+                gain[x] = _DAMPING / diagonal if diagonal > 0 else _ZERO
+            if y % 2 == 0 and level + 1 < len(levels.layout):
+                below, sums = screen[width + 2 :], planes[SCREEN, _place(levels, level + 1, y // 2) :]
+                for x in each_column(width // 2):
+                    sums[x] = (screen[2 * x] + below[2 * x]) + (screen[2 * x + 1] + below[2 * x + 1])
+        wait_for_all()
+
+
+@kernel
+def _cycle(start: int, stop: int, levels: Levels) -> None:
+    last = len(levels.layout) - 1
+    for level in range(last + 1):
+        _first_step(levels, level, _GUESS if level < last else RESULT)
+        wait_for_all()
+        if level < last:
+            _restrict(levels, level)
+            wait_for_all()
+    for level in range(last - 1, -1, -1):
+        _interpolate(levels, level)
+        wait_for_all()
+        _second_step(levels, level)
+        wait_for_all()
+
+
+@helper
+def _first_step(levels: Levels, level: int, plane: int) -> None:
+    """A Jacobi step from zero."""
+    planes, (rows, width) = levels.planes, _sides(levels, level)
+    for y in each_row(0, rows):
+        at = _place(levels, level, y)
+        guess, gain, source = planes[plane, at:], planes[_GAIN, at:], planes[SOURCE, at:]
+        for x in each_column(width):
+            guess[x] = gain[x] * source[x]
+
+
+@helper
+def _neighbour_sum(planes: Array, at: int, width: int, out: Array) -> None:
+    """The weighted sum of the guess around each node of a row."""
+    above, below = planes[_GUESS, at - width - 2 :], planes[_GUESS, at + width + 2 :]
+    left, right = planes[_GUESS, at - 1 :], planes[_GUESS, at + 1 :]
+    up, down = planes[_DOWN, at - width - 2 :], planes[_DOWN, at:]
+    back, on = planes[_RIGHT, at - 1 :], planes[_RIGHT, at:]
+    for x in each_column(width):
         out[x] = up[x] * above[x] + down[x] * below[x] + back[x] * left[x] + on[x] * right[x]
 
 
-@kernel
-def _restrict(level: _Level, coarse: _Level) -> None:
-    """A Jacobi step from zero, and the sum over each 2 x 2 block of the residual that it leaves."""
-    rows, width = level.guess.shape
-    for y in range(rows):
-        guess, gain, source = level.guess[y], level.gain[y], level.source[y]
-        for x in range(width):
-            guess[x] = gain[x] * source[x]
-    upper, lower = level.result[1, 1:], level.result[2, 1:]  # free until the way back up
-    for y in range(1, rows - 1, 2):
-        _neighbour_sum(level, y, upper)
-        _neighbour_sum(level, y + 1, lower)
-        first, second, sums = level.source[y, 1:], level.source[y + 1, 1:], coarse.source[y // 2 + 1, 1:]
-        for x in range(width - 2):
+@helper
+def _restrict(levels: Levels, level: int) -> None:
+    """The sum over each 2 x 2 block of the residual that the first step leaves."""
+    planes, (rows, width) = levels.planes, _sides(levels, level)
+    for pair in each_row(0, rows // 2):
+        # The result is free until the second step.
+        at, spare = _place(levels, level, 2 * pair), _place(levels, level, 2 * own_row(0))
+        upper, lower = planes[RESULT, spare:], planes[RESULT, spare + width + 2 :]
+        _neighbour_sum(planes, at, width, upper)
+        _neighbour_sum(planes, at + width + 2, width, lower)
+        first, second = planes[SOURCE, at:], planes[SOURCE, at + width + 2 :]
+        for x in each_column(width):
             upper[x] += lower[x] + _KEPT * (first[x] + second[x])
-        for x in range(width // 2 - 1):
+        wait_for_row()
+        sums = planes[SOURCE, _place(levels, level + 1, pair) :]
+        for x in each_column(width // 2):
             sums[x] = upper[2 * x] + upper[2 * x + 1]
+        wait_for_row()
 
 
-@kernel
-def _correct(level: _Level, coarse: _Level) -> None:
-    """Add the coarse result, interpolated along its links only, then take a second Jacobi step."""
-    rows, width = level.guess.shape
-    even, odd = level.result[1, 1:], level.result[2, 1:]
-    for y in range(1, rows - 1):
-        row, upper = (y + 1) // 2, y & 1
-        block, left, right = coarse.result[row, 1:], coarse.result[row], coarse.result[row, 2:]
-        other, link = coarse.result[row + 1 - 2 * upper, 1:], coarse.down[row - upper, 1:]
-        back, on, guess = coarse.right[row], coarse.right[row, 1:], level.guess[y, 1:]
-        for x in range(width // 2 - 1):
-            middle = block[x] + (other[x] - block[x]) * (_QUARTER if link[x] > 0 else _ZERO)
-            even[x] = middle + (left[x] - block[x]) * (_QUARTER if back[x] > 0 else _ZERO)
-            odd[x] = middle + (right[x] - block[x]) * (_QUARTER if on[x] > 0 else _ZERO)
-        for x in range(width // 2 - 1):
-            guess[2 * x] += even[x]
-            guess[2 * x + 1] += odd[x]
-    for y in range(1, rows - 1):
-        result, guess = level.result[y, 1:], level.guess[y, 1:]
-        gain, source = level.gain[y, 1:], level.source[y, 1:]
-        _neighbour_sum(level, y, result)
-        for x in range(width - 2):
+@helper
+def _interpolate(levels: Levels, level: int) -> None:
+    """Add the coarse result to the guess, interpolated along its links only."""
+    planes, (rows, width) = levels.planes, _sides(levels, level)
+    for pair in each_row(0, rows // 2):
+        at, spare = _place(levels, level + 1, pair), _place(levels, level, 2 * own_row(0))
+        even, odd = planes[RESULT, spare:], planes[RESULT, spare + width + 2 :]
+        left, block, right = planes[RESULT, at - 1 :], planes[RESULT, at:], planes[RESULT, at + 1 :]
+        back, on = planes[_RIGHT, at - 1 :], planes[_RIGHT, at:]
+        for lower in range(2):
+            other = planes[RESULT, _place(levels, level + 1, pair - 1 + 2 * lower) :]
+            link = planes[_DOWN, _place(levels, level + 1, pair - 1 + lower) :]
+            for x in each_column(width // 2):
+                middle = block[x] + (other[x] - block[x]) * (_QUARTER if link[x] > 0 else _ZERO)
+                even[x] = middle + (left[x] - block[x]) * (_QUARTER if back[x] > 0 else _ZERO)
+                odd[x] = middle + (right[x] - block[x]) * (_QUARTER if on[x] > 0 else _ZERO)
+            guess = planes[_GUESS, _place(levels, level, 2 * pair + lower) :]
+            for x in each_column(width // 2):
+                guess[2 * x] += even[x]
+                guess[2 * x + 1] += odd[x]
+
+
+@helper
+def _second_step(levels: Levels, level: int) -> None:
+    planes, (rows, width) = levels.planes, _sides(levels, level)
+    for y in each_row(0, rows):
+        at = _place(levels, level, y)
+        result, guess = planes[RESULT, at:], planes[_GUESS, at:]
+        gain, source = planes[_GAIN, at:], planes[SOURCE, at:]
+        _neighbour_sum(planes, at, width, result)
+        for x in each_column(width):
             result[x] = _KEPT * guess[x] + gain[x] * (result[x] + source[x])

@@ -9,12 +9,13 @@ from scipy.sparse import linalg
 from skiagraph import mrf
 from skiagraph.core.arrays import Array
 from skiagraph.core.progress import announce
+from skiagraph.core.values import Encoding
 from skiagraph.imaging.differences import differences, inflow, links
-from skiagraph.imaging.multigrid import Multigrid
-from skiagraph.imaging.ranks import fold
+from skiagraph.imaging.multigrid import RESULT, SCREEN, SOURCE, Multigrid
 from skiagraph.imaging.resize import bounding_box
 from skiagraph.layers.options import Options
 from skiagraph.layers.preparation import Prepared
+from skiagraph.layers.preparation.prepared import over_time
 from skiagraph.mrf.knots import knots_at
 
 _PAPER_FRAMES = 50
@@ -31,23 +32,22 @@ def weiss(prepared: Prepared) -> Array:
     gradients = np.zeros(joined.shape)
     for middle in ((count - 1) // 2, count // 2):
         # The knots hold an extra zero, just after the negative ones.
-        gradients[joined] += knots_at(knots, edges, middle + (middle >= knots.negatives[edges])) / 2
+        gradients[joined] += knots_at(knots, edges, middle + (middle >= knots.negatives.ravel()[edges])) / 2
     static = _integrate(gradients, joined, valid)
     parts, found = ndimage.label(valid)
-    offsets = ndimage.median(
-        fold(np.minimum, prepared.levels, prepared.used) - static, parts, np.arange(1, found + 1)
-    )
+    offsets = ndimage.median(prepared.least_levels - static, parts, np.arange(1, found + 1))
     return np.maximum(static + np.r_[0, offsets][parts], 0) * valid
 
 
 def _integrate(gradients: Array, joined: Array, valid: Array) -> Array:
     grid = Multigrid(joined)
-    grid.set_screen(valid * (0.1 / max(valid.shape) ** 2))
+    grid.plane(SCREEN)[:] = valid * (0.1 / max(valid.shape) ** 2)
+    grid.take_screen()
 
     def cycle(source: Array) -> Array:
-        grid.source[:] = source.reshape(valid.shape)
+        grid.plane(SOURCE)[:] = source.reshape(valid.shape)
         grid.cycle()
-        return (grid.result * valid).ravel().astype(float)
+        return (grid.plane(RESULT) * valid).ravel().astype(float)
 
     def laplacian(values: Array) -> Array:
         return inflow(differences(values.reshape(valid.shape)) * joined).ravel()
@@ -57,30 +57,44 @@ def _integrate(gradients: Array, joined: Array, valid: Array) -> Array:
     return values.reshape(valid.shape)
 
 
+def repeats(frames: int, encoding: Encoding | None) -> int:
+    """How often each frame counts.
+
+    Eq. 6 weighs the static layer's smoothness as one frame. In a short noisy run, that would flatten
+    gentle slopes, so its frames count as often as gives the paper's balance.
+    """
+    return 1 if encoding == "attenuation" else max(1, round(_PAPER_FRAMES / frames))
+
+
+def node_costs(
+    total: Array, frames: int, prepared: Prepared, options: Options, spacing: float = 1
+) -> mrf.TruncatedLine:
+    """Eq. 5, from the `total` of the frames' levels. Below the minimum over time, its sum is a line."""
+    weight, (black, white) = options.alpha * repeats(frames, prepared.run.encoding), prepared.extent
+    cap = options.alpha * options.beta * (white - black) / 255
+    return mrf.TruncatedLine(weight * total.ravel(), weight * frames * spacing, cap)
+
+
 def markov(prepared: Prepared, options: Options) -> tuple[Array, mrf.Solution]:
     """Eq. 4 to 7. Also returns the solution, with its energies on the scale of the attenuation."""
     announce("Sorting the gradients")
     box = bounding_box(prepared.field_of_view)
-    # Eq. 6 weighs the static layer's smoothness as one frame. In a short noisy run, that would
-    # flatten gentle slopes, so its frames count as often as gives the paper's balance.
-    repeats = (
-        1 if prepared.run.encoding == "attenuation" else max(1, round(_PAPER_FRAMES / len(prepared.used)))
-    )
-    levels, used = prepared.levels[(slice(None), *box)], np.tile(prepared.used, repeats)
-    alpha, beta = options.alpha, options.beta
+    levels, count = prepared.levels[(slice(None), *box)], len(prepared.used)
     labels = options.labels or (256 if options.solver == "trws" else None)
-    black, white = prepared.extent
-    spacing = max(white / (labels - 1), 1) if labels else 1
-    total = fold(np.add, levels, used, np.uint32)
-    # Below the minimum over time, the sum in Eq. 5 is a line.
-    unary = mrf.TruncatedLine(
-        alpha * total.ravel(), alpha * len(used) * spacing, alpha * beta * (white - black) / 255
+    spacing = max(prepared.extent[1] / (labels - 1), 1) if labels else 1
+    unary = node_costs(
+        over_time(np.add, [levels[index] for index in prepared.used], np.uint32),
+        count,
+        prepared,
+        options,
+        spacing,
     )
-    ceiling = np.floor(fold(np.minimum, levels, used) / spacing + 1e-9)
-    energy = mrf.GridEnergy(
-        ceiling, unary, mrf.difference_knots(levels, used, spacing), prepared.field_of_view[box]
+    ceiling = np.floor(prepared.least_levels[box] / spacing + 1e-9)
+    knots = mrf.difference_knots(
+        levels, np.tile(prepared.used, repeats(count, prepared.run.encoding)), spacing
     )
-    solution = mrf.solve(energy, options.solver, tolerance=options.tolerance)
+    energy = mrf.GridEnergy(ceiling, unary, knots, prepared.field_of_view[box])
+    solution = mrf.solve(energy, options.solver, tolerance=options.tolerance, device=options.device)
     static = np.zeros(prepared.field_of_view.shape)
     static[box] = solution.labels * spacing
     scale = prepared.scale

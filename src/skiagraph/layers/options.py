@@ -20,12 +20,17 @@ class Options:
     labels: int | None = None
     solver: str = "auto"
     tolerance: float = 1e-4
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         check_encoding(self.encoding)
         if self.method not in ("mrf", "motion", "min", "weiss"):
             raise InputError(f"Unknown method {self.method!r}; choose mrf, motion, min or weiss.")
-        check_solver(self.solver, self.tolerance)
+        if self.device == "cuda" and self.method in ("min", "weiss"):
+            raise InputError(
+                f"The method {self.method} does not run on a GPU. Choose mrf, or the device cpu."
+            )
+        check_solver(self.solver, self.tolerance, self.device)
         if not (0 <= self.alpha <= 1e6 and 0 <= self.beta < math.inf):
             raise InputError("alpha must be from 0 to a million, and beta a finite number from 0 up.")
         if self.labels is not None and not (isinstance(self.labels, Integral) and 2 <= self.labels <= 65536):

@@ -10,10 +10,16 @@ from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError, naming
 from skiagraph.core.values import Encoding, Image, Run
 from skiagraph.io import Location, read
+from skiagraph.io.streams import NOT_A_RUN
 from skiagraph.layers import methods, motion
 from skiagraph.layers.options import Options
 from skiagraph.layers.preparation import prepare
 from skiagraph.layers.result import Separation
+
+NO_ENCODING = (
+    'An array needs encoding=: "intensity" if dense things are dark, "negative" if they are bright, '
+    '"log" or "negative-log" for logarithms of those, or "attenuation" if it is ready to use.'
+)
 
 
 def separate(
@@ -27,6 +33,7 @@ def separate(
     labels: int | None = None,
     solver: str = Options.solver,
     tolerance: float = Options.tolerance,
+    device: str = Options.device,
 ) -> Separation:
     """Split an X-ray run into a static layer (H, W) and a dynamic one (T, H, W), after Fischer 2015.
 
@@ -51,6 +58,8 @@ def separate(
         "auto", or "trws" for the paper's 40 iterations of TRW-S.
     tolerance
         The gap between the energy and its lower bound at which to stop. 0 asks for the exact minimum.
+    device
+        "cpu", or "cuda" to run the solver "auto" on an NVIDIA GPU.
 
     Examples
     --------
@@ -67,6 +76,7 @@ def separate(
         labels=labels,
         solver=solver,
         tolerance=tolerance,
+        device=device,
     )
     valid = None if mask is None else read_mask(mask)
     from_file = isinstance(run, str | PathLike)
@@ -84,19 +94,31 @@ def read_mask(mask: Location | Image | Array) -> Array:
     return pixels > (127 if pixels.max() == 255 else 0)
 
 
+def fitted_mask(valid: Array | None, shape: tuple[int, ...]) -> Array:
+    if valid is not None and valid.shape != shape:
+        raise InputError(f"The mask's shape is {valid.shape} and the frames' is {shape}. Draw it on a frame.")
+    return np.ones(shape, bool) if valid is None else valid
+
+
 def _as_run(value: Run | Image | Array, encoding: Encoding | None) -> Run:
     if isinstance(value, Image):
         if value.pixels.ndim == 3:
-            raise InputError("It is a volume, not a run. To make a run from a CT, use `simulate`.")
+            raise InputError(NOT_A_RUN)
         value = Run(value.pixels[None])
     run = value if isinstance(value, Run) else Run(value)
-    if len(run.frames) < 2:
-        raise InputError("It has one frame, and layers need at least two. Give the whole run, or its folder.")
+    check_length(len(run.frames))
     if encoding is None and run is not value:
-        raise InputError(
-            'An array needs encoding=: "intensity" if dense things are dark, "negative" if they are bright, '
-            '"log" or "negative-log" for logarithms of those, or "attenuation" if it is ready to use.'
-        )
+        raise InputError(NO_ENCODING)
+    return encoded(run, encoding)
+
+
+def check_length(frames: int) -> None:
+    if frames < 2:
+        raise InputError("It has one frame, and layers need at least two. Give the whole run, or its folder.")
+
+
+def encoded(run: Run, encoding: Encoding | None) -> Run:
+    """`run`, with what its file says overruled by an `encoding`."""
     if encoding is None:
         return run
     return replace(
@@ -109,10 +131,7 @@ def _as_run(value: Run | Image | Array, encoding: Encoding | None) -> Run:
 
 
 def _separate(run: Run, valid: Array | None, options: Options) -> Separation:
-    shape = run.frames.shape[1:]
-    if valid is not None and valid.shape != shape:
-        raise InputError(f"The mask's shape is {valid.shape} and the frames' is {shape}. Draw it on a frame.")
-    prepared = prepare(run, np.ones(shape, bool) if valid is None else valid)
+    prepared = prepare(run, fitted_mask(valid, run.frames.shape[1:]))
     if options.method == "weiss":
         return Separation(prepared, "weiss", prepared.attenuation(methods.weiss(prepared)))
     if options.method == "min":

@@ -3,6 +3,7 @@
 import math
 import numbers
 
+from skiagraph.core.devices import device_named
 from skiagraph.core.errors import InputError
 from skiagraph.mrf.auto import solve_auto
 from skiagraph.mrf.cuts import solve_cuts
@@ -38,12 +39,14 @@ def solve(
     tolerance: float = 1e-4,
     iterations: int | None = None,
     seed: int = 0,
+    device: str = "cpu",
 ) -> Solution:
     """Minimise `energy` until its gap to the lower bound is within `tolerance`, as a fraction.
 
     A `GraphEnergy` takes any of `GRAPH_SOLVERS`: "dp" is exact but refuses wide graphs, "iterative-dp" and
     "mean-field" follow `seed` and have no bound, "trws" stops after `iterations` (by default 40), and "auto"
     combines "dp" and "trws". A `GridEnergy` takes "trws" or "auto", which for it is ADMM and graph cuts.
+    With `device="cuda"`, that ADMM runs on an NVIDIA GPU.
 
     >>> energy = GraphEnergy([[0, 2], [3, 0]], [(0, 1)], [[[0, 5], [5, 0]]])
     >>> solution = solve(energy)
@@ -56,12 +59,13 @@ def solve(
         raise InputError("There must be at least one iteration.")
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    _check_device(device, solver == "auto" and isinstance(energy, GridEnergy))
     if solver == "trws":
         return solve_trws(energy, iterations or 40, tolerance)
     if isinstance(energy, GridEnergy):
         if solver != "auto":
             raise InputError(f"The {solver} solver needs a GraphEnergy; for a grid, choose auto or trws.")
-        return solve_cuts(energy, tolerance)
+        return solve_cuts(energy, tolerance, device_named(device))
     if solver == "auto":
         return solve_auto(energy, iterations, tolerance)
     if solver == "dp":
@@ -70,10 +74,17 @@ def solve(
     return Solution(labels, energy.evaluate(labels), -math.inf, "settled")
 
 
-def check_solver(solver: str, tolerance: float) -> None:
+def check_solver(solver: str, tolerance: float, device: str = "cpu") -> None:
     if solver not in ("auto", "trws"):
         raise InputError(f"Unknown solver {solver!r}; choose auto or trws.")
     _check_tolerance(tolerance)
+    _check_device(device, solver == "auto")
+
+
+def _check_device(device: str, movable: bool) -> None:
+    if device == "cuda" and not movable:
+        raise InputError("Only the solver auto on a grid runs on a GPU. Choose that, or the device cpu.")
+    device_named(device)
 
 
 def _check_tolerance(tolerance: float) -> None:

@@ -8,12 +8,14 @@ minimiser from both sides, and the labels that are still in doubt get a layered 
 import numpy as np
 
 from skiagraph.core.arrays import Array
+from skiagraph.core.devices import Device
 from skiagraph.core.progress import announce
 from skiagraph.mrf.admm import ROUND, Admm
 from skiagraph.mrf.grid import GridEnergy
 from skiagraph.mrf.layered import solve_layered
 from skiagraph.mrf.maxflow import Budget, OutOfEffort
 from skiagraph.mrf.moves import Moves
+from skiagraph.mrf.record import Record
 from skiagraph.mrf.solution import Solution, relative_gap
 
 _FIRST_ROUNDS, _MOST_ROUNDS = 6, 100
@@ -23,59 +25,14 @@ _SMALL_GRID = 128 * 128
 _LEAST_SWEEPS, _CHEAP_WORK = 200, 50_000_000  # what cuts may spend: sweeps, and nodes times sweeps
 
 
-class _Record:
-    """The best labels and the best bound so far."""
-
-    def __init__(self, problem: GridEnergy) -> None:
-        self.problem, self.labels = problem, problem.ceiling
-        self.floor = np.zeros_like(problem.ceiling)
-        self.chords = problem.unary.chord(self.floor, problem.ceiling)
-        self.energy, self.bound = np.inf, -np.inf
-        self._convex_energy = np.inf
-
-    def offer(self, labels: Array) -> None:
-        """Keep `labels` if they are the best yet, after raising them together, which never costs."""
-        problem, valid = self.problem, self.problem.valid.ravel()
-        labels = labels + valid * (problem.ceiling - labels)[valid].min()
-        energy = problem.evaluate(labels)
-        above_chords = problem.unary.at(labels) - problem.unary.at(self.floor) - self.chords * labels
-        self._convex_energy = min(self._convex_energy, energy - above_chords.sum())
-        if energy < self.energy:
-            self.labels, self.energy = labels, energy
-
-    def certify(self, labels: Array, flows: Array, low: Array, high: Array) -> None:
-        self.offer(labels)
-        self.bound = max(self.bound, self.problem.lower_bound(flows, low, high))
-
-    def prove(self, labels: Array) -> None:
-        self.labels = labels
-        self.energy = self.bound = self.problem.evaluate(labels)
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.energy, self.bound)
-
-    @property
-    def convex_gap(self) -> float:
-        """The part of the gap that solving the convex problem better could close."""
-        return relative_gap(self._convex_energy, self.bound)
-
-    def settled(self, tolerance: float) -> bool:
-        """Whether more work on the convex problem is pointless."""
-        hopeless = self.gap - self.convex_gap > 0.8 * tolerance
-        return self.gap <= tolerance or self.convex_gap <= (tolerance if hopeless else 0)
+def solve_cuts(energy: GridEnergy, tolerance: float, device: Device) -> Solution:
+    record = Record(energy)
+    _improve(record, Admm(energy, record.chords, device, device.put(energy.knots)), tolerance)
+    return record.solution(tolerance)
 
 
-def solve_cuts(energy: GridEnergy, tolerance: float) -> Solution:
-    record = _Record(energy)
-    _improve(record, tolerance)
-    labels = record.labels.reshape(energy.shape)
-    return Solution.judged(labels, record.energy, record.bound, tolerance, otherwise="effort")
-
-
-def _improve(record: _Record, tolerance: float) -> None:
+def _improve(record: Record, admm: Admm, tolerance: float) -> None:
     energy = record.problem
-    admm = Admm(energy, record.chords)
     flows = _approach(record, admm, tolerance or _HANDOVER_GAP)
     if tolerance and record.gap <= tolerance:
         return
@@ -87,7 +44,9 @@ def _improve(record: _Record, tolerance: float) -> None:
     if not tolerance or step == 1 or nodes <= _SMALL_GRID:
         announce("Finishing with graph cuts")
         budget = Budget(_LEAST_SWEEPS + _CHEAP_WORK // nodes) if tolerance else Budget()
-        moves = Moves(energy, admm.labels(), np.rint(flows), budget)
+        moves = Moves(
+            energy, admm.labels(), np.rint(np.nan_to_num(flows[energy.joined]), dtype=float), budget
+        )
         try:
             if tolerance and not record.settled(tolerance):
                 step = _cut_to_tolerance(record, moves, step, tolerance)
@@ -96,17 +55,18 @@ def _improve(record: _Record, tolerance: float) -> None:
         except OutOfEffort:
             record.offer(moves.labels)
     if record.gap > tolerance:
-        _follow_tangents(record, admm, tolerance)
+        announce("Descending on the full energy")
+        follow_tangents(record, admm, tolerance, _FIRST_ROUNDS * ROUND, tolerance)
 
 
-def _approach(record: _Record, admm: Admm, tolerance: float) -> Array:
+def _approach(record: Record, admm: Admm, tolerance: float) -> Array:
     """Run ADMM until it meets the tolerance or stalls, and return its flows."""
     gaps: dict[int, float] = {}
     done, goal = 0, _FIRST_ROUNDS
     while True:
-        admm.run(goal - done)
+        admm.run((goal - done) * ROUND)
         done, flows = goal, admm.flows()
-        record.certify(admm.labels(), flows, record.floor, record.problem.ceiling)
+        record.offer(admm.labels(), flows)
         announce(f"Solving: gap {record.gap:.3%} after {done * ROUND} iterations")
         gaps[done] = gap = record.convex_gap
         stalled = any(done - rounds >= 6 and gap > 0.9 * earlier for rounds, earlier in gaps.items())
@@ -119,29 +79,28 @@ def _approach(record: _Record, admm: Admm, tolerance: float) -> Array:
         goal = max(done + 2, round(done * min(1.7, (record.gap / tolerance) ** (1 / 3))))
 
 
-def _cut_to_tolerance(record: _Record, moves: Moves, step: int, tolerance: float) -> int:
+def _cut_to_tolerance(record: Record, moves: Moves, step: int, tolerance: float) -> int:
     """Solve the convex problem in ever smaller moves; return the size that was needed."""
-    moves.pose(record.chords, record.floor, record.problem.ceiling)
+    moves.pose(record.chords, np.zeros_like(record.labels), record.problem.ceiling)
     for reached in moves.descend(step, largest=False):
-        record.certify(moves.labels, moves.flows, moves.low, moves.high)
+        record.offer(moves.labels, moves.grid_flows())
         if record.settled(tolerance):
             return reached
     return 1
 
 
-def _follow_tangents(record: _Record, admm: Admm, tolerance: float) -> None:
+def follow_tangents(record: Record, admm: Admm, tolerance: float, iterations: int, least_gain: float) -> None:
     """Descend on the full energy for as long as that pays."""
-    announce("Descending on the full energy")
     for _ in range(_MOST_TANGENTS):
         before = record.energy
         admm.set_slopes(record.problem.unary.chord(record.labels, record.labels + 1))
-        admm.run(_FIRST_ROUNDS)
+        admm.run(iterations)
         record.offer(admm.labels())
-        if record.gap <= tolerance or relative_gap(before, record.energy) <= tolerance:
+        if record.gap <= tolerance or relative_gap(before, record.energy) <= least_gain:
             return
 
 
-def _close_gap(record: _Record, moves: Moves, step: int, tolerance: float) -> None:
+def _close_gap(record: Record, moves: Moves, step: int, tolerance: float) -> None:
     """Narrow the labels' limits around the largest minimiser, then solve what is left of the problem.
 
     Raising one label only makes raising its neighbours cheaper (Topkis 1978). So the tangent at the
@@ -171,7 +130,7 @@ def _close_gap(record: _Record, moves: Moves, step: int, tolerance: float) -> No
         if np.array_equal(minimiser(unary.chord(low, high), low, high), low):
             record.prove(low)
             return
-        record.certify(moves.labels, moves.flows, low, high)
+        record.offer(moves.labels, moves.grid_flows(), (low, high))
         if tolerance and record.gap <= tolerance:
             return
 

@@ -9,7 +9,8 @@ from skiagraph.core.arrays import Array
 from skiagraph.core.kernels import helper, kernel
 from skiagraph.core.threads import in_bands
 
-_TILE = 64  # edges sorted side by side, in vector lanes
+TILE = 256  # edges that lie side by side, for vector lanes and for the threads of a GPU
+_SORTED = 64  # of those, how many are sorted at once, within the first cache
 
 
 class Knots(NamedTuple):
@@ -19,24 +20,34 @@ class Knots(NamedTuple):
     integers. Sorted, their signs follow from a count, so each fits in two bytes.
     """
 
-    magnitudes: Array  # (edges, knots an edge) uint16
-    negatives: Array  # (edges,) int32: how many of the first knots are below zero
+    magnitudes: Array  # (edges / TILE, knots an edge, TILE) uint16
+    negatives: Array  # (edges / TILE, TILE) int32: how many of the first knots are below zero
     spacing: float  # knot units from one label to the next
+    vacant: int = 0  # places after each edge's last knot, for a stream to fill
+
+    @property
+    def each(self) -> int:
+        return self.magnitudes.shape[1] - self.vacant
+
+    @classmethod
+    def at_zero(cls, nodes: int, places: int, spacing: float = 1.0, vacant: int = 0) -> "Knots":
+        tiles = -(-2 * nodes // TILE)
+        magnitudes, negatives = np.zeros((tiles, places, TILE), np.uint16), np.zeros((tiles, TILE), np.int32)
+        return cls(magnitudes, negatives, float(spacing), vacant)
 
 
 def difference_knots(stack: Array, layers: Array, spacing: float = 1.0) -> Knots:
     """Knots at zero and at each neighbour difference in `stack[layers]`, a (T, H, W) uint16 array."""
     _, rows, columns = stack.shape
     count = len(layers) + 1
-    edges = 2 * rows * columns
-    knots = Knots(np.zeros((edges, count), np.uint16), np.zeros(edges, np.int32), float(spacing))
+    knots = Knots.at_zero(rows * columns, count, spacing)
     flat = np.require(stack, np.uint16, ["C", "W"]).reshape(len(stack), -1)
     chosen, network = np.array(layers, np.int64), _sorting_network(count)
 
     def fill(start: int, stop: int) -> None:
-        _fill(knots, flat, chosen, columns, network, np.zeros((count, _TILE), np.int32), start, stop)
+        _fill(knots, flat, chosen, columns, network, np.zeros((count, _SORTED), np.int32), start, stop)
 
-    in_bands(fill, rows * columns, count)
+    in_bands(fill, knots.negatives.size // _SORTED, count * _SORTED // 2)
     return knots
 
 
@@ -61,24 +72,29 @@ def _fill(
     knots: Knots, flat: Array, layers: Array, columns: int, network: Array, tile: Array, start: int, stop: int
 ) -> None:
     nodes, count = flat.shape[1], len(tile)
-    for axis in range(2):
-        reach = 1 if axis else columns
-        end = min(stop, nodes - reach)
-        for first in range(start, end, _TILE):
-            width = min(_TILE, end - first)
-            for k in range(count - 1):
-                near, far = flat[layers[k], first:], flat[layers[k], first + reach :]
-                for i in range(width):
-                    tile[k, i] = np.int32(far[i]) - np.int32(near[i])
-            for i in range(_TILE):
-                tile[count - 1, i] = 0
-            _sort_lanes(tile, network)
-            for i in range(width):
-                edge, negatives = axis * nodes + first + i, 0
-                for k in range(count):
-                    knots.magnitudes[edge, k] = abs(tile[k, i])
-                    negatives += tile[k, i] < 0
-                knots.negatives[edge] = negatives
+    for index in range(start, stop):
+        for k in range(count):
+            for i in range(_SORTED):
+                tile[k, i] = 0
+        for axis in range(2):
+            reach, offset = 1 if axis else columns, index * _SORTED - axis * nodes
+            first, end = max(offset, 0), min(offset + _SORTED, nodes - reach)
+            for k in range(count - 1 if first < end else 0):
+                near, far, lanes = (
+                    flat[layers[k], first:],
+                    flat[layers[k], first + reach :],
+                    tile[k, first - offset :],
+                )
+                for i in range(end - first):
+                    lanes[i] = np.int32(far[i]) - np.int32(near[i])
+        _sort_lanes(tile, network)
+        home, lane = divmod(index * _SORTED, TILE)
+        negatives = knots.negatives[home, lane:]
+        for k in range(count):
+            lanes, magnitudes = tile[k], knots.magnitudes[home, k, lane:]
+            for i in range(len(lanes)):
+                magnitudes[i] = abs(lanes[i])
+                negatives[i] += lanes[i] < 0
 
 
 @helper
@@ -90,71 +106,66 @@ def _sort_lanes(tile: Array, network: Array) -> None:
 
 
 @helper
-def knot(knots: Knots, edge: int, k: int) -> int:
-    magnitude = np.int64(knots.magnitudes[edge, np.uint64(k)])
-    return -magnitude if k < knots.negatives[edge] else magnitude  # type: ignore[return-value]
+def knot_count(knots: Knots) -> int:
+    """`Knots.each`, for kernels."""
+    return knots.magnitudes.shape[1] - knots.vacant
+
+
+@helper
+def knot(knots: Knots, edge: int, k: int) -> np.int32:
+    tile, lane = np.uint64(edge // TILE), np.uint64(edge % TILE)
+    return signed(knots.magnitudes[tile, np.uint64(k), lane], k, knots.negatives[tile, lane])
+
+
+@helper
+def signed(magnitude: np.uint16, k: int, negatives: np.int32) -> np.int32:
+    """`knot` without a branch. The casts stop Numba from widening the vector lanes."""
+    sign = np.int32(np.int32(np.int32(k) - negatives) >> 31)
+    return np.int32(np.int32(np.int32(magnitude) ^ sign) - sign)
 
 
 @helper
 def rank(knots: Knots, edge: int, value: float) -> int:
     """How many knots are at or below `value`. Just past it, the cost's slope is 2 * rank - count."""
-    low, size = 0, knots.magnitudes.shape[1]
+    low, size = 0, knot_count(knots)
     while size > 1:
         half = size // 2
-        low += half * (knot(knots, edge, low + half - 1) <= value)
+        low += half * int(knot(knots, edge, low + half - 1) <= value)
         size -= half
-    return low + (knot(knots, edge, low) <= value)
+    return low + int(knot(knots, edge, low) <= value)
 
 
 @helper
 def cost(knots: Knots, edge: int, value: float) -> float:
-    row, negatives, whole = knots.magnitudes[edge], knots.negatives[edge], np.int32(np.floor(value))
-    # Sums in 32-bit integers are exact and vectorise well; the casts stop Numba from widening them.
-    total = np.int32(0)
-    for k in range(len(row)):
-        offset = np.int32(np.int32(row[k]) + (whole if np.int32(k) < negatives else np.int32(-whole)))
-        total = np.int32(total + max(offset, np.int32(-offset)))
-    if whole == value:
-        return float(total)
-    return float(total + (value - whole) * (2 * rank(knots, edge, value) - len(row)))
+    total = 0.0
+    for k in range(knot_count(knots)):
+        total += abs(value - knot(knots, edge, k))
+    return total
+
+
+@helper
+def tile_costs(knots: Knots, tile: int, values: Array, scratch: Array, out: Array) -> None:
+    """`cost` for all the edges of a tile. `scratch` is (2, TILE) int32."""
+    negatives, wholes, totals = knots.negatives[tile], scratch[0], scratch[1]
+    for i in range(len(out)):
+        out[i] = 0
+    # Knots are whole, so a cost is a line between whole values. There, its sum is exact in 32 bits.
+    for up in range(1 if knots.spacing == np.floor(knots.spacing) else 2):
+        for i in range(len(out)):
+            wholes[i], totals[i] = np.floor(values[i]) + up, 0
+        for k in range(knot_count(knots)):
+            row = knots.magnitudes[tile, k]
+            for i in range(len(out)):
+                offset = np.int32(signed(row[i], k, negatives[i]) - wholes[i])
+                totals[i] += max(offset, np.int32(-offset))
+        for i in range(len(out)):
+            out[i] += totals[i] * (1 - abs(values[i] - wholes[i]))
 
 
 def knots_at(knots: Knots, edges: Array, ranks: Array | int) -> Array:
     """`knot` for arrays."""
-    magnitudes = knots.magnitudes[edges, ranks].astype(np.int32)
-    return np.where(ranks < knots.negatives[edges], -magnitudes, magnitudes)
-
-
-def costs(knots: Knots, edges: Array, differences: Array) -> Array:
-    """What each of `edges` costs at its label difference."""
-    values, out = differences * knots.spacing, np.empty(len(edges))
-    in_bands(lambda a, b: _costs(knots, edges[a:b], values[a:b], out[a:b]), len(edges), 4)
-    return out
-
-
-@kernel
-def _costs(knots: Knots, edges: Array, values: Array, out: Array) -> None:
-    for i in range(len(edges)):
-        out[i] = cost(knots, edges[i], values[i])
-
-
-def least_tilted_costs(knots: Knots, edges: Array, tilts: Array) -> Array:
-    """Each edge's least cost - tilt * spacing * difference; `tilts` must be slopes that the costs have."""
-    out = np.empty(len(edges))
-    in_bands(lambda a, b: _least_tilted(knots, edges[a:b], tilts[a:b], out[a:b]), len(edges), 4)
-    return out
-
-
-@kernel
-def _least_tilted(knots: Knots, edges: Array, tilts: Array, out: Array) -> None:
-    count = knots.magnitudes.shape[1]
-    for i in range(len(edges)):
-        corner = knot(knots, edges[i], min(int((tilts[i] + count) / 2), count - 1))
-        below = np.floor(corner / knots.spacing) * knots.spacing
-        out[i] = cost(knots, edges[i], below) - tilts[i] * below
-        if below != corner:
-            above = below + knots.spacing
-            out[i] = min(out[i], cost(knots, edges[i], above) - tilts[i] * above)
+    magnitudes = knots.magnitudes[edges // TILE, ranks, edges % TILE].astype(np.int32)
+    return np.where(ranks < knots.negatives.ravel()[edges], -magnitudes, magnitudes)
 
 
 def slopes_around(knots: Knots, edges: Array, differences: Array, step: int) -> tuple[Array, Array]:
@@ -169,7 +180,7 @@ def slopes_around(knots: Knots, edges: Array, differences: Array, step: int) -> 
 
 @kernel
 def _slopes(knots: Knots, edges: Array, values: Array, reach: float, before: Array, after: Array) -> None:
-    count = knots.magnitudes.shape[1]
+    count = knot_count(knots)
     for i in range(len(edges)):
         edge, value = edges[i], values[i]
         below = rank(knots, edge, value)

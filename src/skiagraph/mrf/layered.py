@@ -22,7 +22,7 @@ def solve_layered(energy: GridEnergy, low: Array, high: Array) -> Array | None:
     if not nodes:
         return low
     touched = np.flatnonzero(width[energy.tails] + width[energy.heads])
-    if nodes > _MOST_LINKS or len(touched) * energy.knots.magnitudes.shape[1] > _MOST_KNOTS:
+    if nodes > _MOST_LINKS or len(touched) * energy.knots.each > _MOST_KNOTS:
         return None
     first = np.cumsum(width) - width
     links, corners, weights = _corners(energy, touched)
@@ -63,7 +63,7 @@ def solve_layered(energy: GridEnergy, low: Array, high: Array) -> Array | None:
 
 def _corners(energy: GridEnergy, links: Array) -> tuple[Array, Array, Array]:
     """The costs of `links` as a sum of weight * |difference - corner|, with corners at whole labels."""
-    count = energy.knots.magnitudes.shape[1]
+    count = energy.knots.each
     knots = knots_at(energy.knots, energy.edges[links, None], np.arange(count))
     distinct = np.flatnonzero(np.diff(knots, axis=1, prepend=knots[:, :1] - 1))
     repeats = np.diff(distinct, append=knots.size)

@@ -41,6 +41,11 @@ class Moves:
         if self._step:
             self._measure(np.flatnonzero(changed[self.energy.tails] | changed[self.energy.heads]))
 
+    def grid_flows(self) -> Array:
+        flows = np.zeros(self.energy.joined.shape)
+        flows[self.energy.joined] = self.flows
+        return flows
+
     def descend(self, step: int, largest: bool) -> Iterator[int]:
         """Yield `step`, its half and so on to 1, each when no move of that size lowers the energy.
 

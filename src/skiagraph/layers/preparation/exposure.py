@@ -1,8 +1,11 @@
 """Frames without a picture, and the exposure of the others. Both are judged on thumbnails."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from skiagraph.core.arrays import Array
+from skiagraph.core.text import frame_list
 
 
 def blank_frames(detail: Array, valid: Array) -> Array:
@@ -20,6 +23,10 @@ def blank_frames(detail: Array, valid: Array) -> Array:
     if np.median(best) < 0.7:
         return plain & ~detail.any(1) if amount.any() else plain
     return plain | (best < 0.25)
+
+
+def blank_note(frames: Iterable[int]) -> str:
+    return f"Blank, so left out and given an empty dynamic layer: {frame_list(frames)}."
 
 
 def exposure_offsets(attenuation: Array, valid: Array, used: Array) -> Array:

@@ -1,16 +1,21 @@
 """A run as the methods take it: whole levels of attenuation."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skiagraph.core.arrays import Array
-from skiagraph.core.threads import in_threads
+from skiagraph.core.threads import in_bands, in_threads
 from skiagraph.core.values import Run
-from skiagraph.imaging.ranks import fold
 from skiagraph.layers.preparation.stabilising import Pan
 
 TOP_LEVEL = 65535
+MARGIN = 0.2  # of its range: the room that a live run leaves on each side, for frames to come
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,8 @@ class Prepared:
     def attenuation(self, levels: Array) -> Array:
         if self.run.encoding == "attenuation":
             return self._in_field(levels * self.scale + self.origin)
-        return np.multiply(levels, self.scale, dtype=np.float32)
+        values = np.multiply(levels, self.scale, dtype=np.float32)
+        return values + np.float32(self.origin) * self.field_of_view if self.origin else values
 
     def frame(self, index: int) -> Array:
         # For given attenuation the grid serves the solver only, so that the layers sum to the input.
@@ -46,23 +52,53 @@ class Prepared:
             return self._in_field(self.run.frames[index])
         return self.attenuation(self.levels[index])
 
+    @cached_property
+    def least_levels(self) -> Array:
+        return over_time(np.minimum, [self.levels[index] for index in self.used], np.uint16)
+
     def minimum(self) -> Array:
         """Eq. 2 of Fischer 2015: the least attenuation over time."""
         if self.run.encoding == "attenuation":
-            return self._in_field(self.run.frames.min(0))
-        return self.attenuation(fold(np.minimum, self.levels, self.used))
+            return self._in_field(over_time(np.minimum, list(self.run.frames), self.run.frames.dtype))
+        return self.attenuation(self.least_levels)
 
 
-def as_given(run: Run, valid: Array, low: float, high: float) -> Prepared:
-    """Attenuation from `low` to `high`: whole numbers exactly, others on the finest grid."""
+def over_time(combine: np.ufunc, frames: Sequence[Array], dtype: DTypeLike) -> Array:
+    """`combine.reduce(frames)`, on all cores and without a copy of them."""
+    result = frames[0].astype(dtype)
+
+    def fold(start: int, stop: int) -> None:
+        for frame in frames[1:]:
+            combine(result[start:stop], frame[start:stop], out=result[start:stop])
+
+    in_bands(fold, len(result), result.shape[1] // 4)
+    return result
+
+
+class Grid(NamedTuple):
+    origin: float
+    scale: float
+
+    @classmethod
+    def over(cls, low: float, high: float, whole: bool, margin: float = 0) -> "Grid":
+        """For attenuation from `low` to `high`: whole numbers exactly, others as finely as can be."""
+        room = margin * (high - low)
+        low -= room * (low < 0)
+        if whole and high - min(low, 0) <= TOP_LEVEL:
+            return cls(min(math.floor(low), 0.0), 1.0)
+        # Labels start at zero, unless the data are below it or so far above that the grid would be coarse.
+        origin = min(low, max(0.0, low - 3 * (high - low)))
+        return cls(origin, (high + room - origin) / TOP_LEVEL or 1.0)
+
+
+def are_whole(frames: Array, valid: Array) -> bool:
+    return frames.dtype.kind != "f" or all((frame == np.rint(frame))[valid].all() for frame in frames)
+
+
+def as_given(run: Run, valid: Array, low: float, high: float, grid: Grid | None = None) -> Prepared:
+    """Attenuation from `low` to `high`, on the `grid` or the finest that holds it."""
     frames = run.frames
-    # Labels start at zero, unless the data are below it or so far above that the grid would be coarse.
-    origin = min(low, max(0.0, low - 3 * (high - low)))
-    whole = frames.dtype.kind != "f" or all((frame == np.rint(frame))[valid].all() for frame in frames)
-    if whole and high - min(low, 0) <= TOP_LEVEL:
-        origin, scale = min(low, 0.0), 1.0
-    else:
-        scale = (high - origin) / TOP_LEVEL or 1.0
+    origin, scale = grid or Grid.over(low, high, are_whole(frames, valid))
     levels = np.zeros(frames.shape, np.uint16)
 
     def quantise(index: int) -> None:
