@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from skiagraph.core.errors import InputError
 
 MOST_FRAMES = 10_000
+MOST_STREAMED_FRAMES = 1_000_000  # of a run that is never held whole
 MOST_FRAME_PIXELS = 2**26
 MOST_PIXELS = 2**31
 MOST_STRUCTURES = 255

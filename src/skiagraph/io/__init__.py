@@ -9,9 +9,7 @@ from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError, naming
 from skiagraph.core.values import Image, Run
 from skiagraph.io.atomic import replacing
-from skiagraph.io.contents import named_series
-from skiagraph.io.folder import read_folder, read_series
-from skiagraph.io.formats import read_file
+from skiagraph.io.folder import read_input
 
 Location = str | PathLike[str]
 
@@ -24,10 +22,7 @@ def read(path: Location) -> Run | Image:
     Raises `InputError`, naming the file and the fix, for anything that cannot be read whole.
     """
     with naming(path):
-        if series := named_series(Path(path)):
-            value = read_series(series)
-        else:
-            value = read_folder(Path(path)) if Path(path).is_dir() else read_file(Path(path))
+        value = read_input(Path(path))
     if isinstance(value, Run) and len(value.frames) == 1:
         return Image(value.frames[0], value.geometry, value.shown_from)
     return value

@@ -25,7 +25,7 @@ from skiagraph.core.values import Geometry, Image, Run
 from skiagraph.io import dicom_codecs
 from skiagraph.io.dicom_encoding import encoding_fields
 from skiagraph.io.formats import explaining_faults
-from skiagraph.io.frames import cut_off, decoded, grey, stack_frames
+from skiagraph.io.frames import Stream, cut_off, decoded, grey, stack_frames
 from skiagraph.io.slices import Plane, are_slices, arrange, stack_slices
 
 _PLUGIN = "skiagraph"
@@ -63,17 +63,29 @@ def read(path: Path) -> Run | Image:
             order, geometry = arrange(planes)
             voxels = stack_slices(map(_grey, _frames(data)), order, planes)
             return Image(voxels, geometry, _shown_from(data))
-        run = stack_frames(_frames(data), _count(data))
-        fields = encoding_fields(
-            str(_find(data, "PixelIntensityRelationship") or "").upper(),
-            _find(data, "PixelIntensityRelationshipSign"),
-            data.get("PhotometricInterpretation") == "MONOCHROME1",
-            *_ramp(data),
-        )
-        geometry = _geometry(data, planes[0])
-        return replace(
-            run, geometry=geometry, frame_time=_frame_time(data), shown_from=_shown_from(data), **fields
-        )
+        return replace(stack_frames(_frames(data), _count(data)), **_tags(data, planes[0]))
+
+
+def stream(path: Path) -> Stream | None:
+    """None for a file that must be read whole."""
+    with _opened(path, stop_before_pixels=True) as data:
+        syntax, planes = data.file_meta.get("TransferSyntaxUID"), _planes(data)
+        is_grey = data.get("PhotometricInterpretation", "").startswith("MONOCHROME")
+        if not (is_grey and data.preamble and syntax) or syntax.is_deflated or are_slices(planes):
+            return None
+        check_size((data.Rows, data.Columns))
+        count, tags = _count(data), _tags(data, planes[0])
+        frames = iter_pixels(path, decoding_plugin=_plugin_for(syntax))
+
+    def runs() -> Iterator[Run]:
+        for index in range(count):
+            with quietly():
+                if (frame := next(frames, None)) is None:
+                    return
+                frame = _rescaled(frame, data, index)
+            yield Run(frame[None], **tags)
+
+    return count, runs()
 
 
 def read_series(files: Mapping[Path, Header]) -> Image:
@@ -151,6 +163,22 @@ def quietly() -> Iterator[None]:
 def _opened(path: Path, stop_before_pixels: bool = False) -> Iterator[Any]:
     with quietly(), _File(io.FileIO(str(path))) as file:
         yield pydicom.dcmread(file, force=True, stop_before_pixels=stop_before_pixels)
+
+
+def _tags(data: Any, plane: Plane) -> dict[str, Any]:
+    """The fields of a `Run` that the header gives."""
+    fields = encoding_fields(
+        str(_find(data, "PixelIntensityRelationship") or "").upper(),
+        _find(data, "PixelIntensityRelationshipSign"),
+        data.get("PhotometricInterpretation") == "MONOCHROME1",
+        *_ramp(data),
+    )
+    return {
+        "geometry": _geometry(data, plane),
+        "frame_time": _frame_time(data),
+        "shown_from": _shown_from(data),
+        **fields,
+    }
 
 
 def _count(data: Any) -> int:

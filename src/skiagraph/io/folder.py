@@ -1,38 +1,47 @@
 """A folder of single frames as one run, and one of slices as a volume."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
 
-from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError, naming
 from skiagraph.core.limits import check_size
 from skiagraph.core.values import Image, Run
-from skiagraph.io.contents import Contents, Series, entries, list_contents
+from skiagraph.io.contents import Contents, Series, entries, list_contents, named_series
 from skiagraph.io.formats import read_file, reader
-from skiagraph.io.frames import decoded, stack_frames
+from skiagraph.io.frames import decoded, join_runs
 
 STILLS = ("pictures", "tiff", "npy")  # formats of single frames, beside which the others are passed over
 _SEVERAL = "It holds more than one frame. Give such files by name, not by their folder."
 
 
-def read_folder(folder: Path) -> Run | Image:
-    found = list_contents(folder := innermost(folder))
-    if found == Contents() and (inner := next(filter(Path.is_dir, entries(folder)), None)):
-        raise InputError(
-            f"It holds no frames, but folders such as {inner.name}. Give the file or folder of one image or "
-            "run. Only separate and segment search a whole study."
-        )
-    for path, fault in found.damaged.items():
-        raise InputError(f"{path.name}: {fault}")
-    if series := found.main_series():
-        return read_series(series)
-    if len(found.multiframe) == 1 and not found.series and not found.others:
-        (path,) = found.multiframe
-        with naming(path.name):
-            return read_file(path)
-    return _read_frames(_frame_files(found))
+def source_of(path: Path) -> Path | list[Path] | Series:
+    """What a path stands for: one file, the files of a run's frames in order, or a volume's slices."""
+    series = named_series(path)
+    if series is None and not path.is_dir():
+        return path
+    if series is None:
+        found = list_contents(path := innermost(path))
+        for damaged, fault in found.damaged.items():
+            raise InputError(f"{damaged.name}: {fault}")
+        if len(found.multiframe) == 1 and not found.series and not found.others:
+            return next(iter(found.multiframe))
+        if (series := found.main_series()) is None:
+            return _frame_files(path, found)
+    if series.is_volume:
+        return series
+    numbered = all(header.number is not None for header in series.files.values())
+    return sorted(series.files, key=lambda file: (series.files[file].number or 0) * numbered)
+
+
+def read_input(path: Path) -> Run | Image:
+    source = source_of(path)
+    if isinstance(source, Series):
+        return reader("dicom").read_series(source.files)
+    if isinstance(source, list):
+        return _read_frames(source)
+    with nullcontext() if source is path else naming(source.name):
+        return read_file(source)
 
 
 def innermost(folder: Path) -> Path:
@@ -44,33 +53,14 @@ def innermost(folder: Path) -> Path:
     return folder
 
 
-def read_series(series: Series) -> Run | Image:
-    if series.is_volume:
-        return reader("dicom").read_series(series.files)
-    if any(header.number is None for header in series.files.values()):
-        return _read_frames(list(series.files))
-    return _read_frames(sorted(series.files, key=lambda path: series.files[path].number or 0))
-
-
 def _read_frames(paths: list[Path]) -> Run:
     check_size((len(paths), 1, 1))
-    first, marks = _read_frame(paths[0]), {}
-
-    def frames() -> Iterator[Array]:
-        for index, run in enumerate(itertools.chain([first], decoded(_read_frame, paths[1:]))):
-            if run.encoding != first.encoding:
-                raise InputError(
-                    f"{paths[0].name} and {paths[index].name} differ in encoding. Keep one run in a folder."
-                )
-            if run.marks:
-                marks[index] = run.marks[0]
-            yield run.frames[0]
-
-    stack = stack_frames(frames(), len(paths), [path.name for path in paths])
-    return replace(first, frames=stack.frames, marks=marks, colours=None)
+    # The first goes alone, so that a size past the limits is refused before more are read.
+    runs = itertools.chain([read_frame(paths[0])], decoded(read_frame, paths[1:]))
+    return join_runs(len(paths), runs, [path.name for path in paths])
 
 
-def _read_frame(path: Path) -> Run:
+def read_frame(path: Path) -> Run:
     with naming(path.name):
         run = read_file(path)
         if isinstance(run, Image) and run.pixels.ndim == 2:
@@ -80,7 +70,12 @@ def _read_frame(path: Path) -> Run:
     return run
 
 
-def _frame_files(found: Contents) -> list[Path]:
+def _frame_files(folder: Path, found: Contents) -> list[Path]:
+    if found == Contents() and (inner := next(filter(Path.is_dir, entries(folder)), None)):
+        raise InputError(
+            f"It holds no frames, but folders such as {inner.name}. Give the file or folder of one image or "
+            "run. Only separate and segment search a whole study."
+        )
     if (count := len(found.series) + len(found.multiframe)) > 1 and found.series:
         raise InputError(f"It holds {count} DICOM series. Give each one's file or folder by name.")
     for path in found.multiframe:

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from skiagraph.core.progress import announce
 from skiagraph.core.threads import Item, Result, in_threads, thread_count
 from skiagraph.core.values import Run
 
+Stream = tuple[int, Iterator[Run]]  # the number of frames, and each as a run of its own with the file's tags
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 COLOURED = 0.08  # of full scale: above the tint and ringing that compression leaves in grey video
 
@@ -64,6 +66,25 @@ def stack_frames(frames: Iterable[Array], count: int, names: list[str] | None = 
     if read < max(count, 1):
         raise cut_off(read, count)
     return Run(stack, marks=marks, colours=colours)
+
+
+def join_runs(count: int, runs: Iterator[Run], names: list[str] | None = None) -> Run:
+    """Join `count` runs of one frame each, under the tags of the first."""
+    first, marks = next(runs, None), {}
+    if first is None:
+        raise cut_off(0, count)
+
+    def frames() -> Iterator[Array]:
+        for index, run in enumerate(itertools.chain([first], runs)):
+            if names and run.encoding != first.encoding:
+                raise InputError(
+                    f"{names[0]} and {names[index]} differ in encoding. Keep one run in a folder."
+                )
+            if run.marks:
+                marks[index] = run.marks[0]
+            yield run.frames[0]
+
+    return replace(first, frames=stack_frames(frames(), count, names).frames, marks=marks, colours=None)
 
 
 def cut_off(found: int, declared: int) -> InputError:

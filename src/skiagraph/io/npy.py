@@ -6,11 +6,21 @@ import numpy as np
 
 from skiagraph.core.limits import check_size
 from skiagraph.core.values import Run
-from skiagraph.io.frames import stack_frames
+from skiagraph.io.frames import Stream, stack_frames
 
 
 def holds_frames(path: Path) -> bool:
     return np.lib.format.open_memmap(path, "r").ndim > 2
+
+
+def stream(path: Path) -> Stream | None:
+    def frame(index: int) -> Run:
+        # Mapped afresh, because all that a map has shown counts against memory.
+        return stack_frames([np.lib.format.open_memmap(path, "r")[index]], 1)
+
+    mapped = np.lib.format.open_memmap(path, "r")
+    in_parts = mapped.ndim == 3 and mapped.flags.c_contiguous
+    return (len(mapped), map(frame, range(len(mapped)))) if in_parts else None
 
 
 def read(path: Path) -> Run:

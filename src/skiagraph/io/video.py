@@ -1,7 +1,6 @@
 """Video files, through PyAV."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from skiagraph.core.errors import InputError
 from skiagraph.core.limits import check_size
 from skiagraph.core.values import Geometry, Run
 from skiagraph.io.atomic import replacing
-from skiagraph.io.frames import COLOURED, coloured_pixels, cut_off, stack_frames
+from skiagraph.io.frames import COLOURED, Stream, coloured_pixels, cut_off, join_runs
 
 # Containers only: a playlist under a video's name would make FFmpeg open other files and hosts.
 _SAFE = {"format_whitelist": "avi,mov,matroska,mpeg,mpegts,asf", "protocol_whitelist": "file"}
@@ -22,6 +21,10 @@ _LUMA = np.linspace(16, 235, 256).round().astype(np.uint8)
 
 
 def read(path: Path) -> Run:
+    return join_runs(*stream(path))
+
+
+def stream(path: Path) -> Stream:
     try:
         import av
     except ImportError as error:
@@ -31,25 +34,23 @@ def read(path: Path) -> Run:
     with av.open(location, container_options=_SAFE) as container:
         if not container.streams.video:
             raise InputError("It holds no video. Export it again.")
-        stream = container.streams.video[0]
-        rate = float(stream.average_rate or stream.guessed_rate or 0)
-        check_size((stream.frames, stream.height, stream.width))
-        count = _count_frames(container, stream, rate)
+        video = container.streams.video[0]
+        rate = float(video.average_rate or video.guessed_rate or 0)
+        check_size((video.height, video.width))
+        count = _count_frames(container, video, rate)
 
-    marks: dict[int, Array] = {}
+    def runs() -> Iterator[Run]:
+        with av.open(location, container_options=_SAFE) as container:
+            container.streams.video[0].thread_type = "AUTO"
+            for index, frame in enumerate(container.decode(video=0)):
+                if frame.is_corrupt:
+                    raise InputError(f"Frame {index} is damaged. Copy or export the file again.")
+                found = coloured_pixels(frame.to_ndarray(format="rgb24")) if _may_have_colour(frame) else None
+                grey = frame.to_ndarray(format="gray16le" if frame.format.components[0].bits > 8 else "gray")
+                marks = {0: found} if found is not None and found.size else {}
+                yield Run(grey[None], frame_time=1 / rate if rate else None, marks=marks)
 
-    def greys(frames: Iterator[Any]) -> Iterator[Array]:
-        for index, frame in enumerate(frames):
-            if frame.is_corrupt:
-                raise InputError(f"Frame {index} is damaged. Copy or export the file again.")
-            if _may_have_colour(frame) and (found := coloured_pixels(frame.to_ndarray(format="rgb24"))).size:
-                marks[index] = found
-            yield frame.to_ndarray(format="gray16le" if frame.format.components[0].bits > 8 else "gray")
-
-    with av.open(location, container_options=_SAFE) as container:
-        container.streams.video[0].thread_type = "AUTO"
-        run = stack_frames(greys(container.decode(video=0)), count)
-    return replace(run, marks=marks, frame_time=1 / rate if rate else None)
+    return count, runs()
 
 
 def write(path: Path, frames: Iterable[Array], frame_time: float | None, geometry: Geometry) -> None:
