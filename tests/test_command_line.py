@@ -164,7 +164,8 @@ def test_help_imports_nothing_slow():
         [sys.executable, "-X", "importtime", "-m", "skiagraph", "--help"], capture_output=True, text=True
     )
     assert "separate" in done.stdout
-    assert not any(name in done.stderr for name in ("numba", "numpy"))
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "typer" in imported and imported.isdisjoint({"numba", "numpy"})
 
 
 def test_an_output_folder_that_is_a_file_is_refused_at_once(command, run):
