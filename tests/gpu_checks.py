@@ -174,9 +174,11 @@ def compile_to_ptx():
     if getattr(cuda, "implementation", None) != "NVIDIA" or not nvvm.is_available():
         sys.exit(SKIP)
     device = SimpleNamespace(compute_capability=(8, 0))
+    # These stand in for the device and for NVRTC, which compiling to PTX asks for but does not need.
     with (
         patch("numba.cuda.dispatcher.get_current_device", lambda: device),
-        patch("numba.cuda.cudadrv.nvrtc.get_supported_ccs", lambda: [(8, 0)]),  # this alone would need NVRTC
+        patch("numba.cuda.cudadrv.nvrtc.get_supported_ccs", lambda: [(8, 0)]),
+        patch("numba.cuda.cuda_paths._get_nvrtc_path", lambda: None),
     ):
         for kernel, launch in launches().items():
             ptx, _ = cuda.compile_ptx(for_gpu(kernel), (numba.int64, numba.int64, *launch.kinds), cc=(8, 0), abi="numba", device=False)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scenes import anatomy, vessel
 
-from skiagraph import mrf, separate
+from skiagraph import mrf, separate, simulate
 from skiagraph.mrf.knots import knots_at
 
 shapes = st.sampled_from([(1, 1), (1, 5), (4, 1), (2, 2), (2, 3), (3, 2)])
@@ -116,6 +116,14 @@ def test_a_gap_left_by_the_unary_is_closed_or_reported(frames, alpha, beta):
     assert result.energy == pytest.approx(naive.paper_energy(result.static, frames, alpha, beta))
     assert result.lower_bound <= solve(frames, alpha=alpha, beta=beta, tolerance=0).energy + 1e-6
     assert result.gap <= 1e-4 or "gap of" in " ".join([result.reason, *result.notes])
+
+
+def test_a_nearly_still_run_on_fine_labels_is_drawn_to_its_minimum():
+    # It is too large for cuts, and the tangents at the convex solution are flat.
+    moving = simulate(size=136, frames=20).run.frames.astype(np.float32)
+    frames = moving[0] + 0.01 * (moving - moving[0])
+    at_minimum = naive.paper_energy(frames.min(0), frames, 0.1, np.ptp(frames) / 25.5)
+    assert solve(frames).energy < at_minimum
 
 
 def test_results_do_not_depend_on_the_thread_count():

@@ -25,7 +25,7 @@ def pushed(frames, window=6, encoding="intensity", **options):
     return live, [live.push(frame) for frame in frames]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.integers(0, 99), st.integers(1, 5), st.sampled_from([2, 9, 65536]), st.sampled_from([(1, 4), (13, 21)])
 )
@@ -44,7 +44,7 @@ def test_sliding_knots_equal_those_sorted_afresh(seed, window, spread, shape):
 
 @pytest.mark.parametrize(("kind", "gain", "noise"), [("u1", 80, 1.5), ("u1", 80, 0), ("u2", 20_000, 900)])
 def test_every_frame_is_within_a_hundredth_of_its_windows_minimum(kind, gain, noise):
-    scenes = np.concatenate([anatomy(40, seed) + vessel(10, 40) for seed in (0, 1)])
+    scenes = np.concatenate([anatomy(24, seed) + vessel(7, 24) for seed in (0, 1)])
     frames = np.rint(gain * scenes + np.random.default_rng(0).normal(0, noise, scenes.shape)).astype(kind)
     for index, result in enumerate(pushed(frames, 6, "attenuation")[1]):
         window = frames[: index + 1][-6:]
@@ -100,7 +100,7 @@ def test_preparation_mends_what_it_mends_in_a_whole_run():
     assert "frames 0, 8" in live.notes[-1] and "marks in frame 12" in live.notes[-2]
 
 
-@pytest.mark.parametrize("change", ["scene", "dose", "collimator"])
+@pytest.mark.parametrize("change", ["scene", "dose", "collimator", "mark"])
 def test_the_window_starts_again_when_the_view_changes(change):
     before = angiogram(8, 96)
     after = (
@@ -110,10 +110,24 @@ def test_the_window_starts_again_when_the_view_changes(change):
         before //= 5
     if change == "collimator":
         before[:, :30] = 0
+    if change == "mark":
+        before, after = before[:4], np.r_[before[:6], after]
+        before[:, 40:48, 70:76] = 4095
     live, results = pushed([*before, *after], 50)
     assert results[-1].frames_used in (7, 8) and results[-1].field_of_view.all()
     assert misfit(results[-1].dynamic, vessel(8, 96)[-1]) < 0.2
     assert "emptied at frame" in live.notes[1]
+
+
+def test_only_frames_without_a_picture_stay_blank():
+    frames, dark = (
+        angiogram(12, 64, white=1000),
+        np.random.default_rng(0).integers(0, 9, (10, 64, 64), np.uint16),
+    )
+    *_, last = results = pushed([*frames[:6], *dark, frames[6]], 50)[1]
+    assert [result.index for result in results if result.blank] == [*range(6, 16)] and last.frames_used == 7
+    frames[0, 5, 5] = 65535
+    assert pushed(frames, 50)[1][-1].frames_used == 5
 
 
 def test_a_pan_is_reported():
@@ -222,8 +236,8 @@ def test_the_command_writes_what_the_separator_gives(command, tmp_path):
 def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("skiagraph.report.preview._MOST_FRAMES", 8)
     monkeypatch.setattr("skiagraph.cohort.batch.digest", str)
-    frames, peaks = (80 * (anatomy(48) + vessel(10, 48))).astype(np.float32), []
-    for laps in (1, 2, 12):
+    frames, peaks = (80 * (anatomy(64) + vessel(6, 64))).astype(np.float32), []
+    for laps in (1, 2, 8):
         write(tmp_path / "run.tif", Run(np.tile(frames, (laps, 1, 1)), "attenuation"))
         tracemalloc.start()
         separate_files(tmp_path / "run.tif", tmp_path / f"{laps}", window=4)

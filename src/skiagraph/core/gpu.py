@@ -115,9 +115,9 @@ class Gpu(Device):
     def _compile(self, kernel: Any, arguments: tuple[Any, ...]) -> tuple[Any, int]:
         """The kernel, and the most blocks that run at once. With more, `wait_for_all` would never end."""
         announce("Loading the GPU's kernels")
-        compiled = cuda.jit(cache=True)(for_gpu(kernel)).specialize(*arguments)
-        overload = compiled.overloads[next(iter(compiled.overloads), None)]
-        self._kernels[kernel] = compiled, overload.max_cooperative_grid_blocks(self._threads)
+        kinds = tuple(map(numba.typeof, arguments))
+        compiled = cuda.jit(kinds, cache=True)(for_gpu(kernel))
+        self._kernels[kernel] = compiled, compiled.overloads[kinds].max_cooperative_grid_blocks(self._threads)
         return self._kernels[kernel]
 
 

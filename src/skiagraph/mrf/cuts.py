@@ -21,6 +21,7 @@ from skiagraph.mrf.solution import Solution, relative_gap
 _FIRST_ROUNDS, _MOST_ROUNDS = 6, 100
 _HANDOVER_GAP = 2e-4  # where cuts take over when the exact minimum is wanted
 _MOST_TANGENTS = 12
+_WIDEST = 8  # the first chords of a descent, in lengths of the node costs' slope
 _SMALL_GRID = 128 * 128
 _LEAST_SWEEPS, _CHEAP_WORK = 200, 50_000_000  # what cuts may spend: sweeps, and nodes times sweeps
 
@@ -56,7 +57,7 @@ def _improve(record: Record, admm: Admm, tolerance: float) -> None:
             record.offer(moves.labels)
     if record.gap > tolerance:
         announce("Descending on the full energy")
-        follow_tangents(record, admm, tolerance, _FIRST_ROUNDS * ROUND, tolerance)
+        descend(record, admm, tolerance, 4 * ROUND, tolerance)
 
 
 def _approach(record: Record, admm: Admm, tolerance: float) -> Array:
@@ -89,15 +90,25 @@ def _cut_to_tolerance(record: Record, moves: Moves, step: int, tolerance: float)
     return 1
 
 
-def follow_tangents(record: Record, admm: Admm, tolerance: float, iterations: int, least_gain: float) -> None:
-    """Descend on the full energy for as long as that pays."""
+def descend(record: Record, admm: Admm, tolerance: float, iterations: int, least_gain: float) -> None:
+    """Descend on the full energy, with chords of the node costs that narrow to tangents.
+
+    A tangent alone is flat until a label is close to its ceiling, and would not draw it there.
+    """
+    unary, ceiling, labels = record.problem.unary, record.problem.ceiling, record.labels
+    if record.gap - record.convex_gap <= least_gain / 2:
+        return
+    width = int(min(_WIDEST * unary.cap / unary.rate, ceiling.max()))
     for _ in range(_MOST_TANGENTS):
         before = record.energy
-        admm.set_slopes(record.problem.unary.chord(record.labels, record.labels + 1))
+        admm.set_slopes(
+            unary.chord(labels - width, np.minimum(labels + width, ceiling) if width else labels + 1)
+        )
         admm.run(iterations)
-        record.offer(admm.labels())
-        if record.gap <= tolerance or relative_gap(before, record.energy) <= least_gain:
+        record.offer(labels := admm.labels())
+        if record.gap <= tolerance or (not width and relative_gap(before, record.energy) <= least_gain):
             return
+        width = width // 2 if 8 * width * unary.rate > unary.cap else 0
 
 
 def _close_gap(record: Record, moves: Moves, step: int, tolerance: float) -> None:
@@ -124,7 +135,11 @@ def _close_gap(record: Record, moves: Moves, step: int, tolerance: float) -> Non
             if previous is not None and np.allclose(slopes[low < high], previous[low < high], 0, 1e-9):
                 break
             labels = minimiser(slopes, low, high)
+            doubt = (high - low).sum()
             low, high = (labels, high) if from_below else (low, labels)
+            # The last steps are small, and would spend the budget that is needed for the bound.
+            if tolerance and (high - low).sum() > 0.99 * doubt:
+                break
         record.offer(moves.labels)
         # Chords between the new limits meet the costs at `low`, so if nothing leaves it, it is the answer.
         if np.array_equal(minimiser(unary.chord(low, high), low, high), low):

@@ -46,8 +46,10 @@ class Record:
 
     def settled(self, tolerance: float) -> bool:
         """Whether more work on the convex problem is pointless."""
-        hopeless = self.gap - self.convex_gap > 0.8 * tolerance
-        return self.gap <= tolerance or self.convex_gap <= (tolerance if hopeless else 0)
+        left = self.gap - self.convex_gap
+        return self.gap <= tolerance or (
+            left > 0.8 * tolerance and self.convex_gap <= max(tolerance, left / 30)
+        )
 
     def solution(self, tolerance: float) -> Solution:
         labels = self.labels.reshape(self.problem.shape)

@@ -10,7 +10,7 @@ from skiagraph.core.arrays import Array
 from skiagraph.core.devices import CPU, Device, each_column, each_row
 from skiagraph.core.kernels import kernel
 from skiagraph.mrf.admm import ROUND, Admm, Swap
-from skiagraph.mrf.cuts import follow_tangents
+from skiagraph.mrf.cuts import descend
 from skiagraph.mrf.grid import GridEnergy, TruncatedLine
 from skiagraph.mrf.knots import TILE, Knots, knot_count, signed
 from skiagraph.mrf.record import Record
@@ -20,7 +20,7 @@ _FEWEST_ITERATIONS, _MOST_ITERATIONS = 3, 30  # before a picture's first check
 _MOST_CHECKS = 8  # for a tolerance of 1%
 _AIM = 0.65  # of the tolerance: the gap that the first check should find
 _CYCLES = 6
-_LONGEST_PAUSE = 32
+_LONGEST_PAUSE = 32  # pictures
 _BEYOND = np.int32(1 << 20)  # above every knot
 
 
@@ -38,6 +38,8 @@ class SlidingGrid:
         # A GPU has a copy, which it updates itself. The CPU's serves to judge what the GPU proposes.
         self._copies: dict[Device, list[Any]] = {where: [*map(where.put, parts)] for where in (device, CPU)}
         self._admm: Admm | None = None
+        self._labels = np.zeros(valid.size, np.int64)
+        self._gap = 0.0  # the least since the last descent
         self._changes = 0  # to the knots, since the solver saw them
         self._iterations, self._pause, self._wait = float(_MOST_ITERATIONS) / 2, 1, 0
 
@@ -75,7 +77,10 @@ class SlidingGrid:
         else:
             self._approach(record, self._admm, tolerance)
         if record.gap > tolerance:
+            # Nearly still pictures have local minima, and the last labels are often in the best.
+            record.offer(np.clip(self._labels + lift, 0, energy.ceiling))
             self._descend(record, self._admm, tolerance)
+        self._labels, self._gap = record.labels, min(self._gap, record.gap)
         return record.solution(tolerance)
 
     def _approach(self, record: Record, admm: Admm, tolerance: float) -> None:
@@ -95,12 +100,13 @@ class SlidingGrid:
     def _descend(self, record: Record, admm: Admm, tolerance: float) -> None:
         """The node costs leave a gap. Often the bound is to blame, so a vain descent brings a pause."""
         self._wait -= 1
-        if self._wait > 0:
+        if self._wait > 0 and record.gap < self._gap + tolerance / 2:
             return
         before = record.energy
         record.offer(record.problem.ceiling)
-        follow_tangents(record, admm, tolerance, ROUND * 2, tolerance / 5)
-        paid = relative_gap(before, record.energy) > tolerance / 5
+        descend(record, admm, tolerance, ROUND, tolerance / 5)
+        paid = relative_gap(before, record.energy) > tolerance / 2
+        self._gap = record.gap
         self._wait = self._pause = 1 if paid else min(2 * self._pause, _LONGEST_PAUSE)
 
 

@@ -28,7 +28,7 @@ from skiagraph.layers.preparation.survey import Survey, ranges
 
 _SURVEYS = (1, 2, 4)  # the numbers of frames, from a start, at which they are surveyed
 _SAMPLE = 7  # frames that stand for the window
-_MOST_BLANKS = 7  # in a row, before they count as a new scene
+_PATIENCE = 7  # frames in a row that are blank, or lack the marks that hid pixels, before a new start
 _PAN_FRAMES, _PAN_STEP = 48, 32
 _SPARSE = np.s_[::4, ::4]
 
@@ -36,6 +36,10 @@ _SPARSE = np.s_[::4, ::4]
 def joined(runs: Sequence[Run]) -> Run:
     found = {index: run.marks[0] for index, run in enumerate(runs) if run.marks}
     return replace(runs[-1], frames=np.concatenate([run.frames for run in runs]), marks=found)
+
+
+def _likeness(first: Array, second: Array) -> float:
+    return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-12))
 
 
 class GivenFrames:
@@ -74,9 +78,10 @@ class RecordedFrames:
         self._young: list[Run] = []  # the frames since the last start, until the last survey
         self._survey: Survey | None = None
         self._held = deque[tuple[Array, Array, Array]](maxlen=window)  # levels, thumbnail and detail
-        self._refused: list[Array] = []  # the details of the blank frames since the last good one
+        self._refused: list[Array] = []  # the detail of the last frame, if it was taken for noise
+        self._skipped = deque[Array](maxlen=_PATIENCE)  # the details of the blank frames since a good one
         self._trail = deque[tuple[int, Array]](maxlen=_PAN_FRAMES)  # frame numbers and details, for pans
-        self._unsearched = 0
+        self._unsearched = self._unmarked = 0
         self._starts, self._marked, self._panning = list[int](), set[int](), set[int]()
 
     @property
@@ -99,6 +104,15 @@ class RecordedFrames:
         ]
 
     def push(self, run: Run, index: int) -> Prepared | None:
+        prepared, survey = self._prepare(run, index), self._survey
+        if prepared is None and survey:
+            # Frames that go on being like each other are not blank. It was the survey that was unusual.
+            self._skipped.append(survey.detail(survey.small(survey.signal(run.frames[0]))))
+            if len(self._skipped) == _PATIENCE and _likeness(self._skipped[0], self._skipped[-1]) > 0.4:
+                return self._start([run], index)
+        return prepared
+
+    def _prepare(self, run: Run, index: int) -> Prepared | None:
         (low,), (high,) = ranges(run, self._mask, index)
         self.anew, survey = False, self._survey
         if high - low <= (survey.least_span if survey else 0):
@@ -119,15 +133,18 @@ class RecordedFrames:
         (thumbnail, detail, blank, offset), attenuation, marked, typical = in_threads(
             lambda step: step(), steps
         )
-        if blank and len(self._refused) < _MOST_BLANKS:
-            self._refused.append(detail)
+        if blank:
+            self._refused = [detail]
             return None
         levels = survey.levels(signal, attenuation, offset)
-        if blank or self._is_cut(detail) or self._has_outgrown(survey, signal, levels, offset):
-            self._starts.append(index)
+        self._unmarked = 0 if survey.hidden.flat[marked].any() else self._unmarked + 1
+        uncovered = self._unmarked == _PATIENCE and survey.hidden.any()
+        # The first frame of a new scene passes for noise. The second is like it, and unlike the window.
+        cut = self._refused and _likeness(detail, details[-1]) < 0.25
+        if cut or uncovered or self._has_outgrown(survey, signal, levels, offset):
             return self._start([run], index)
 
-        if survey.valid.flat[marked].any():
+        if (survey.valid.flat[marked] | survey.hidden.flat[marked]).any():
             levels.flat[marked] = typical.flat[marked]
             self._marked.add(index)
         levels *= survey.valid
@@ -135,7 +152,8 @@ class RecordedFrames:
         # Held before its dips are filled: a wrong repair would otherwise become typical, and stay.
         self._hold(index, levels.copy(), thumbnail - offset, detail)
         repair_dips(levels[None], typical, reduce(np.minimum, sample, levels), survey.valid)
-        self._young += [run][: len(self._young) < _SURVEYS[-1]]
+        if len(self._young) < _SURVEYS[-1]:
+            self._young.append(run)
         return replace(self._first, levels=levels[None], used=np.arange(1))
 
     def _start(self, runs: list[Run], index: int) -> Prepared | None:
@@ -147,16 +165,19 @@ class RecordedFrames:
             return None
         if len(runs) - 1 in survey.blank:
             return None
-        if len(runs) == 1:
+        if len(runs) == 1 and self._survey:
+            self._starts.append(index)
             self._find_pans()
         self.anew, self._survey, self._young, self._first = True, survey, runs, prepared
+        self._unmarked = 0
         self._held.clear()
         self._trail.clear()
         for i in prepared.used:
             thumbnail = survey.thumbnails[i] - survey.offsets[i]
             self._hold(index - len(runs) + 1 + i, prepared.levels[i], thumbnail, survey.details[i])
-        self._marked.update([index][: len(runs) - 1 in survey.with_marks])
-        self._outside = (self._mask & ~survey.valid)[_SPARSE]
+        if len(runs) - 1 in survey.with_marks:
+            self._marked.add(index)
+        self._outside = (self._mask & ~survey.valid & ~survey.hidden)[_SPARSE]
         self._surveyed = survey.signal(runs[-1].frames[0])[_SPARSE]
         # A quarter of the thumbnails' pixels are enough for medians.
         self._sparse = np.s_[..., ::2, ::2] if survey.following[::2, ::2].sum() > 1000 else np.s_[...]
@@ -165,6 +186,7 @@ class RecordedFrames:
     def _hold(self, index: int, levels: Array, thumbnail: Array, detail: Array) -> None:
         self._held.append((levels, thumbnail, detail))
         self._trail.append((index, detail))
+        self._skipped.clear()
         self._refused, self._unsearched = [], self._unsearched + 1
         if self._unsearched >= _PAN_STEP:
             self._find_pans()
@@ -175,18 +197,11 @@ class RecordedFrames:
         """A frame's thumbnail and detail, whether it is blank, and the offset of its exposure."""
         thumbnail, sparse = survey.response.attenuation(survey.small(signal)), self._sparse
         detail = survey.detail(thumbnail)
-        lately = np.array([*details, *self._refused[-1:], detail])[sparse]
+        lately = np.array([*details, *self._refused, detail])[sparse]
         blank = bool(blank_frames(lately, survey.small_valid[sparse])[-1])
         stack = np.array([*thumbnails, thumbnail])[sparse]
         offsets = exposure_offsets(stack, survey.following[sparse], np.arange(len(stack)))
         return thumbnail, detail, blank, float(offsets[-1] - offsets[:-1].mean())
-
-    def _is_cut(self, detail: Array) -> bool:
-        """The first frame of a new scene passes for noise. The second is like it, and unlike the window."""
-        if not self._refused:
-            return False
-        last = self._held[-1][2]
-        return bool((detail * last).sum() < 0.25 * np.linalg.norm(detail) * np.linalg.norm(last))
 
     def _has_outgrown(self, survey: Survey, signal: Array, levels: Array, offset: float) -> bool:
         """Whether a frame leaves the surveyed range, or shows something where there was nothing."""

@@ -198,8 +198,10 @@ class Survey:
 
         found = in_threads(convert, range(len(frames)))
         self.with_marks = [index for index, pixels in enumerate(found) if self.valid.flat[pixels].any()]
+        self.hidden = np.zeros_like(self.valid)  # by marks, in every frame
         if self.with_marks:
-            self._narrow(marks.paint_over(levels, found, self.used))
+            self.hidden = marks.paint_over(levels, found, self.used) & self.valid
+            self._narrow(self.hidden)
             self.notes.append(f"Left out burned-in marks in {frame_list(self.with_marks)}.")
         typical = typical_levels(levels[evenly(self.used, 7)])
         dips, allowed = repair_dips(levels, typical, self._over_used(np.minimum, levels), self.valid)
