@@ -114,12 +114,12 @@ class Admm:
             self._run(_lift, self._nodes, np.float32(amount))
 
     def set_slopes(self, slopes: Array) -> None:
-        tilt = slopes.astype(np.float32).reshape(self._energy.shape)
-        self._device.write(self._nodes.tilt, tilt / np.float32(self._knots.spacing))
+        tilt = np.divide(slopes, self._knots.spacing, dtype=np.float32)
+        self._device.write(self._nodes.tilt, tilt.reshape(self._energy.shape))
 
     def _run(self, step: Callable[..., None], *arguments: Any, shared: bool = False) -> None:
         rows, columns = self._energy.shape
-        self._device.run(step, rows, *arguments, elements_each=shared * (columns // 4))
+        self._device.run(step, rows, *arguments, elements_each=shared * (columns // 2))
 
     def run(self, iterations: int) -> None:
         nodes, edges, grid = self._nodes, self._edges, self._grid
@@ -158,7 +158,7 @@ class Admm:
 
 
 def _top(energy: GridEnergy) -> Array:
-    return (energy.ceiling * energy.knots.spacing).astype(np.float32).reshape(energy.shape)
+    return np.multiply(energy.ceiling, energy.knots.spacing, dtype=np.float32).reshape(energy.shape)
 
 
 def _mean_spread(energy: GridEnergy) -> float:

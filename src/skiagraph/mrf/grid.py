@@ -24,7 +24,15 @@ class TruncatedLine(NamedTuple):
 
     def chord(self, low: Array | int, high: Array) -> Array:
         """The slope from `low` to `high`; 0 where they meet."""
-        return (self.at(high) - self.at(low)) / np.maximum(high - low, 1)
+        slopes, lows = np.empty(len(high)), np.broadcast_to(low, high.shape)
+
+        def fill(start: int, stop: int) -> None:
+            nodes = slice(start, stop)
+            rise = self.at(high[nodes], nodes) - self.at(lows[nodes], nodes)
+            np.divide(rise, np.maximum(high[nodes] - lows[nodes], 1), out=slopes[nodes])
+
+        in_bands(fill, len(high), 1)
+        return slopes
 
 
 class Costs(NamedTuple):

@@ -71,7 +71,7 @@ def over_time(combine: np.ufunc, frames: Sequence[Array], dtype: DTypeLike) -> A
         for frame in frames[1:]:
             combine(result[start:stop], frame[start:stop], out=result[start:stop])
 
-    in_bands(fold, len(result), result.shape[1] // 4)
+    in_bands(fold, len(result), result.shape[1] // 2)
     return result
 
 
