@@ -38,7 +38,9 @@ class Recording(Separation):
             first, count = _survey(source, mask, options)
             model = {name: getattr(options, name) for name in ("alpha", "beta", "tolerance", "device")}
             live = LiveSeparator(window, encoding=first.encoding, mask=mask, **model)
-            remark = f"Each frame has the static layer of the last {window} frames."
+            remark = (
+                f"Each frame has the static layer of the last {window} frames, so the first is all static."
+            )
             gaps = self._record(source, first, count, live, ["Method: mrf.", remark])
         shape = count, *first.frames.shape[1:]
         # A `Run` would load its frames.
