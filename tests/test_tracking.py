@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from skiagraph import Geometry, InputError, OutputError, Run, read, separate, write
 from skiagraph.cli import tracking
 from skiagraph.cohort.motion import track_file, write_motion
+from skiagraph.cohort.runs import separate_files
 from skiagraph.layers.tracking import track
 from skiagraph.report.plots import motion_plots
 
@@ -97,6 +98,15 @@ def test_fields_and_signals_are_written(result, tmp_path):
     assert float(peak["amplitude"]) == pytest.approx(3.2, abs=0.15)
     assert float(peak["per_minute"]) == pytest.approx(16.7, abs=0.3)
     assert np.cos(2 * np.pi * float(peak["phase"])) > 0.99
+
+
+def test_the_summary_has_the_rates(result, tmp_path, monkeypatch):
+    monkeypatch.setattr("skiagraph.cohort.runs.separate", lambda *_, **__: result)
+    write(tmp_path / "run.tif", RUN)
+    separate_files(tmp_path / "run.tif", tmp_path / "out", method="motion")
+    (row,) = rows(tmp_path / "out" / "summary.csv")
+    assert float(row["breathing_per_minute"]) == pytest.approx(16.7, abs=0.3)
+    assert row["heartbeat_per_minute"] == ""
 
 
 def test_the_page_plots_the_signals(result, tmp_path):

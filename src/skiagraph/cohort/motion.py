@@ -16,7 +16,7 @@ from skiagraph.imaging.resize import factor_for
 from skiagraph.io import Location, tiff
 from skiagraph.io.atomic import replacing
 from skiagraph.io.table import write_table
-from skiagraph.layers.motion import Motion
+from skiagraph.layers.motion import Motion, Signal
 from skiagraph.layers.result import Separation
 
 if TYPE_CHECKING:
@@ -72,9 +72,13 @@ def write_motion(result: Separation, folder: Path) -> None:
     _write_rows(signals, _SIGNALS, _signal_rows(motion, run.frame_time))
 
 
+def rounded_rate(signal: Signal) -> float | None:
+    return signal.per_minute and round(signal.per_minute, 1)
+
+
 def _signal_rows(motion: Motion, frame_time: float | None) -> Iterator[tuple[object, ...]]:
     for name, signal in motion.signals.items():
-        rate = signal.per_minute and round(signal.per_minute, 1)
+        rate = rounded_rate(signal)
         for index, (amplitude, phase) in enumerate(np.c_[signal.amplitude, signal.phase].round(4).tolist()):
             seconds = frame_time and round(index * frame_time, 4)
             yield name, index, seconds, amplitude, None if np.isnan(phase) else phase, rate, signal.sign

@@ -14,7 +14,7 @@ from skiagraph.cohort.batch import Batch, OnRow, Task
 from skiagraph.cohort.exports import OF_LAYERS, checked_exports, export_layers
 from skiagraph.cohort.inputs import gather, pixel_bytes
 from skiagraph.cohort.ledger import FOLDER, Row, digest_of
-from skiagraph.cohort.motion import write_motion
+from skiagraph.cohort.motion import rounded_rate, write_motion
 from skiagraph.core.arrays import Array
 from skiagraph.core.progress import announce
 from skiagraph.core.values import Image
@@ -31,17 +31,8 @@ from skiagraph.report.plots import motion_plots
 from skiagraph.report.preview import headline, player, preview
 
 _COLUMNS = ("case", "status", "reason", "method", "encoding")
-_COLUMNS_AFTER = (
-    "frames",
-    "frames_used",
-    "rows",
-    "columns",
-    "energy",
-    "lower_bound",
-    "gap",
-    "notes",
-    "input",
-)
+_MEASURES = ("frames", "frames_used", "rows", "columns", "energy", "lower_bound", "gap")
+_RATES = ("breathing_per_minute", "heartbeat_per_minute")
 _REMARK = "These are compressed previews of the field; measure in the TIFF files."
 _MEMORY = 8  # times a run's own bytes
 _LARGE_FRAME = 2**21  # bytes
@@ -89,7 +80,8 @@ def separate_files(
         for row in rows
         for notes in [row.pop("page_notes", [])]
     ]
-    with batch.finishing(_COLUMNS + _COLUMNS_AFTER, rows) as staged:
+    rates = _RATES if checked["method"] == "motion" else ()
+    with batch.finishing((*_COLUMNS, *_MEASURES, *rates, "notes", "input"), rows) as staged:
         write_page(staged / "report.html", page("Layers", "layers", entries, folder=out, remark=_REMARK))
     return rows
 
@@ -139,6 +131,7 @@ def _write_layers(result: Separation, folder: Path) -> None:
 
 def _row(name: str, result: Separation) -> Row:
     frames, rows, columns = result.run.frames.shape
+    signals = result.motion.signals if result.motion else {}
     return {
         "case": name,
         "status": result.status,
@@ -152,5 +145,6 @@ def _row(name: str, result: Separation) -> Row:
         "energy": result.energy,
         "lower_bound": result.lower_bound,
         "gap": result.gap,
+        **{f"{kind}_per_minute": rounded_rate(signal) for kind, signal in signals.items()},
         "notes": " ".join(result.notes),
     }
