@@ -52,7 +52,7 @@ def test_the_simulator_gives_what_the_cpu_gives(scripts):
 
 
 def test_no_two_threads_race_for_a_cell(launches):
-    assert len(launches) == 14
+    assert len(launches) == 13
     for kernel, launch in launches.items():
         arguments = copy.deepcopy(launch.before)
         assert gpu_checks.races(kernel, launch.rows, arguments) == 0, kernel

@@ -32,14 +32,18 @@ def pushed(frames, window=6, encoding="intensity", **options):
 def test_sliding_knots_equal_those_sorted_afresh(seed, window, spread, shape):
     random = np.random.default_rng(seed)
     stack = random.integers(0, spread, (8, *shape)).astype(np.uint16)
-    repeats, valid = np.sort(random.integers(1, 6, len(stack)))[::-1], np.ones(shape, bool)
-    grid = SlidingGrid(valid, 5 * window, CPU)
+    repeats, valid = random.integers(1, 6, len(stack)), np.ones(shape, bool)
+    grid = SlidingGrid(valid, window, CPU)
     for index, picture in enumerate(stack):
         grid.slide(picture, stack[index - window] if index >= window else None, int(repeats[index]))
         fresh = mrf.difference_knots(stack, np.arange(index + 1)[-window:].repeat(repeats[index]))
         edges, ranks = mrf.GridEnergy(valid, None, fresh, valid).edges[:, None], np.arange(fresh.each)
         assert grid.knots.each == fresh.each
         assert np.array_equal(knots_at(grid.knots, edges, ranks), knots_at(fresh, edges, ranks))
+        labels, flows = picture.ravel().astype(np.int64), random.normal(0, fresh.each / 2, (2, *shape))
+        unary = mrf.TruncatedLine(np.zeros(picture.size), 0, 0)
+        kept, sorted_afresh = (mrf.GridEnergy(picture, unary, knots, valid) for knots in (grid.knots, fresh))
+        assert kept.costs(labels, flows) == sorted_afresh.costs(labels, flows)
 
 
 @pytest.mark.parametrize(("kind", "gain", "noise"), [("u1", 80, 1.5), ("u1", 80, 0), ("u2", 20_000, 900)])

@@ -165,9 +165,8 @@ class _Window:
     def __init__(self, length: int, field: Array, options: Options) -> None:
         self._box, self._options = bounding_box(field), options
         self.frames, self._total = deque[Array](maxlen=length), np.zeros(field[self._box].shape, np.uint32)
-        room = max(count * repeats(count, options.encoding) for count in range(1, length + 1))
         self._valid, self._floor = np.ascontiguousarray(field[self._box]), 0
-        self._grid = SlidingGrid(self._valid, room, device_named(options.device))
+        self._grid = SlidingGrid(self._valid, length, device_named(options.device))
 
     def add(self, levels: Array) -> None:
         leaving = self.frames[0] if len(self.frames) == self.frames.maxlen else None

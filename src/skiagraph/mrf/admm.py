@@ -17,7 +17,7 @@ from skiagraph.core.devices import Device, each_column, each_row, own_row, wait_
 from skiagraph.core.kernels import helper, kernel
 from skiagraph.imaging.multigrid import RESULT, SCREEN, SOURCE, Levels, Multigrid, finest_row
 from skiagraph.mrf.grid import GridEnergy
-from skiagraph.mrf.knots import TILE, Knots, knot_count, knots_at, signed
+from skiagraph.mrf.knots import TILE, Knots, knot_count, knots_at, places_used, signed
 
 ROUND = 10  # iterations from one weighing of the limits to the next
 # The limits' weights, relative to an edge's. Above about 0.5 a multigrid cycle overshoots.
@@ -81,7 +81,7 @@ class Admm:
         self._edges = device.put(
             _Edges(
                 np.zeros((rows, 2, 6, columns), np.float32),
-                np.full((2, rows, columns), energy.knots.each // 2, np.int32),
+                np.full((2, rows, columns), energy.knots.each // knots.repeats // 2, np.int32),
                 np.zeros((2, rows, columns), np.float32),
                 np.zeros((2, rows + 1, columns + 1), np.float32),
                 np.zeros((rows, columns // 8 + 1), np.uint64),
@@ -265,16 +265,16 @@ def _update_edges(start: int, stop: int, knots: Knots, edges: _Edges, values: Ar
 
 @helper
 def _find_knot(knots: Knots, edge: int, k: int, softness: np.float32, state: Array, x: np.uint64) -> int:
-    """Walk from rank `k` to the knot that serves the edge's point, and return its rank."""
+    """Walk from place `k` to the knot that serves the edge's point, and return its place."""
     tile, lane = np.uint64(edge // TILE), np.uint64(edge % TILE)
     own, negatives = knots.magnitudes[tile, :, lane], knots.negatives[tile, lane]
-    count, point = knot_count(knots), state[_POINT, x]
+    count, point = places_used(knots), state[_POINT, x]
     k = min(k, count - 1)
     at = _knot(own, negatives, k)
-    while k < count - 1 and point > at + np.float32(2 * k + 2 - count) * softness:
+    while k < count - 1 and point > at + _slope(knots, negatives, k + 1) * softness:
         k += 1
         at = _knot(own, negatives, k)
-    while k > 0 and point < at + np.float32(2 * k - count) * softness:
+    while k > 0 and point < at + _slope(knots, negatives, k) * softness:
         k -= 1
         at = _knot(own, negatives, k)
     first, last, lower, higher = k, k + 1, at, at
@@ -288,11 +288,18 @@ def _find_knot(knots: Knots, edge: int, k: int, softness: np.float32, state: Arr
         if higher != at:
             break
         last += 1
-    before, after = np.float32(2 * first - count) * softness, np.float32(2 * last - count) * softness
+    before, after = _slope(knots, negatives, first) * softness, _slope(knots, negatives, last) * softness
     state[_KNOT, x], state[_BEFORE, x], state[_AFTER, x] = at, before, after
     state[_FROM, x] = lower + before if first > 0 else -_FAR
     state[_TO, x] = higher + after if last < count else _FAR
     return k
+
+
+@helper
+def _slope(knots: Knots, negatives: np.int32, k: int) -> np.float32:
+    """Of the edge's cost, just before place `k`. The zero, just after the negative knots, has no copies."""
+    passed = k * knots.repeats - (knots.repeats - 1) * (k > negatives)
+    return np.float32(2 * passed - knot_count(knots))
 
 
 @helper

@@ -20,14 +20,16 @@ class Knots(NamedTuple):
     integers. Sorted, their signs follow from a count, so each fits in two bytes.
     """
 
-    magnitudes: Array  # (edges / TILE, knots an edge, TILE) uint16
-    negatives: Array  # (edges / TILE, TILE) int32: how many of the first knots are below zero
+    magnitudes: Array  # (edges / TILE, places an edge, TILE) uint16
+    negatives: Array  # (edges / TILE, TILE) int32: how many of the first places are below zero
     spacing: float  # knot units from one label to the next
     vacant: int = 0  # places after each edge's last knot, for a stream to fill
+    repeats: int = 1  # how often each knot counts, apart from one at zero. Its copies are not stored.
 
     @property
     def each(self) -> int:
-        return self.magnitudes.shape[1] - self.vacant
+        """How many knots an edge has, copies included."""
+        return (self.magnitudes.shape[1] - self.vacant - 1) * self.repeats + 1
 
     @classmethod
     def at_zero(cls, nodes: int, places: int, spacing: float = 1.0, vacant: int = 0) -> "Knots":
@@ -108,13 +110,21 @@ def _sort_lanes(tile: Array, network: Array) -> None:
 @helper
 def knot_count(knots: Knots) -> int:
     """`Knots.each`, for kernels."""
+    return (places_used(knots) - 1) * knots.repeats + 1
+
+
+@helper
+def places_used(knots: Knots) -> int:
     return knots.magnitudes.shape[1] - knots.vacant
 
 
 @helper
 def knot(knots: Knots, edge: int, k: int) -> np.int32:
     tile, lane = np.uint64(edge // TILE), np.uint64(edge % TILE)
-    return signed(knots.magnitudes[tile, np.uint64(k), lane], k, knots.negatives[tile, lane])
+    negatives, repeats = knots.negatives[tile, lane], knots.repeats
+    if repeats > 1:
+        k = (k + (repeats - 1) * (k > negatives * repeats)) // repeats
+    return signed(knots.magnitudes[tile, np.uint64(k), lane], k, negatives)
 
 
 @helper
@@ -153,19 +163,22 @@ def tile_costs(knots: Knots, tile: int, values: Array, scratch: Array, out: Arra
     for up in range(1 if knots.spacing == np.floor(knots.spacing) else 2):
         for i in range(len(out)):
             wholes[i], totals[i] = np.floor(values[i]) + up, 0
-        for k in range(knot_count(knots)):
+        for k in range(places_used(knots)):
             row = knots.magnitudes[tile, k]
             for i in range(len(out)):
                 offset = np.int32(signed(row[i], k, negatives[i]) - wholes[i])
                 totals[i] += max(offset, np.int32(-offset))
         for i in range(len(out)):
-            out[i] += totals[i] * (1 - abs(values[i] - wholes[i]))
+            total = totals[i] * float(knots.repeats) - abs(wholes[i]) * float(knots.repeats - 1)
+            out[i] += total * (1 - abs(values[i] - wholes[i]))
 
 
 def knots_at(knots: Knots, edges: Array, ranks: Array | int) -> Array:
     """`knot` for arrays."""
-    magnitudes = knots.magnitudes[edges // TILE, ranks, edges % TILE].astype(np.int32)
-    return np.where(ranks < knots.negatives.ravel()[edges], -magnitudes, magnitudes)
+    negatives, repeats = knots.negatives.ravel()[edges], knots.repeats
+    places = (ranks + (repeats - 1) * (ranks > negatives * repeats)) // repeats if repeats > 1 else ranks
+    magnitudes = knots.magnitudes[edges // TILE, places, edges % TILE].astype(np.int32)
+    return np.where(places < negatives, -magnitudes, magnitudes)
 
 
 def slopes_around(knots: Knots, edges: Array, differences: Array, step: int) -> tuple[Array, Array]:

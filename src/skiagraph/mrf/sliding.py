@@ -1,7 +1,6 @@
 """A grid energy whose knots come from the latest pictures of a stream, solved again after each."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from skiagraph.core.kernels import kernel
 from skiagraph.mrf.admm import ROUND, Admm, Swap
 from skiagraph.mrf.cuts import descend
 from skiagraph.mrf.grid import GridEnergy, TruncatedLine
-from skiagraph.mrf.knots import TILE, Knots, knot_count, signed
+from skiagraph.mrf.knots import TILE, Knots, places_used, signed
 from skiagraph.mrf.record import Record
 from skiagraph.mrf.solution import Solution, relative_gap
 
-_FEWEST_ITERATIONS, _MOST_ITERATIONS = 3, 30  # before a picture's first check
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 2, 30  # before a picture's first check
 _MOST_CHECKS = 8  # for a tolerance of 1%
 _AIM = 0.65  # of the tolerance: the gap that the first check should find
 _CYCLES = 6
@@ -27,11 +26,11 @@ _BEYOND = np.int32(1 << 20)  # above every knot
 class SlidingGrid:
     """Keeps the knots sorted as pictures come and go, and the solver warm.
 
-    The knots are those of `difference_knots`, for at most `room` pictures, repeats included.
+    The knots are those of `difference_knots`, for at most `room` pictures.
     """
 
     def __init__(self, valid: Array, room: int, device: Device) -> None:
-        self._valid, self._device, self._repeats = valid, device, 0
+        self._valid, self._device = valid, device
         self.knots = Knots.at_zero(valid.size, room + 1, vacant=room)
         gradients = np.zeros((2, self.knots.negatives.size), np.int32)
         parts = self.knots, Swap(gradients[0], gradients[1], 0, 0), np.zeros((2, valid.size), np.uint16)
@@ -44,22 +43,17 @@ class SlidingGrid:
         self._iterations, self._pause, self._wait = float(_MOST_ITERATIONS) / 2, 1, 0
 
     def slide(self, entering: Array, leaving: Array | None, repeats: int) -> None:
-        """Add a uint16 picture, and drop another. All now count `repeats` times, which may never rise."""
-        tiles, places, _ = self.knots.magnitudes.shape
-        held, growing = (self.knots.each - 1) // (self._repeats or 1), int(leaving is None)
-        thinning = bool(held) and repeats != self._repeats
+        """Add a uint16 picture, and drop another. All now count `repeats` times."""
+        self._changes += 1 + (repeats != self.knots.repeats)
+        tiles, growing = len(self.knots.negatives), int(leaving is None)
         pictures = np.array([entering, entering if leaving is None else leaving]).reshape(2, -1)
         for device, (knots, swap, buffer) in self._copies.items():
             device.write(buffer, pictures)
-            run = partial(device.run, elements_each=8 * TILE)
-            if thinning:
-                run(_thin, tiles, knots, held, self._repeats, repeats)
-            knots = knots._replace(vacant=places - 1 - (held + growing) * repeats)
+            knots = knots._replace(vacant=knots.vacant - growing, repeats=repeats)
             swap = swap._replace(repeats=repeats, growing=growing)
-            run(_slide, tiles, knots, swap, buffer, entering.shape[1])
+            device.run(_slide, tiles, knots, swap, buffer, entering.shape[1], elements_each=8 * TILE)
             self._copies[device] = [knots, swap, buffer]
-        self.knots, self._repeats = self._copies[CPU][0], repeats
-        self._changes += 1 + thinning
+        self.knots = self._copies[CPU][0]
 
     def solve(self, ceiling: Array, unary: TruncatedLine, tolerance: float, lift: int = 0) -> Solution:
         """Go on from the last solution plus `lift`, until the gap is within `tolerance` or time is up."""
@@ -71,7 +65,7 @@ class SlidingGrid:
             self._admm.lift(lift)
             self._admm.follow(energy, record.chords, knots, swap if self._changes == 1 else None)
         self._changes = 0
-        if self.knots.each == 1 + self._repeats:
+        if self.knots.each == 1 + self.knots.repeats:
             # One picture is its own minimiser.
             record.prove(energy.ceiling)
         else:
@@ -94,7 +88,7 @@ class SlidingGrid:
                 break
             iterations = round(np.clip(done * (shortfall**0.6 - 1), _FEWEST_ITERATIONS, 2 * ROUND))
         # After a sudden change, the next picture needs less than this one did.
-        wanted = min(done * max(shortfall, 0.25) ** 0.5, 1.5 * self._iterations + 1)
+        wanted = min(done * max(shortfall, 0.25) ** 0.8, 1.5 * self._iterations + 1)
         self._iterations = float(np.clip(wanted, _FEWEST_ITERATIONS, _MOST_ITERATIONS))
 
     def _descend(self, record: Record, admm: Admm, tolerance: float) -> None:
@@ -113,8 +107,8 @@ class SlidingGrid:
 @kernel
 def _slide(start: int, stop: int, knots: Knots, swap: Swap, pictures: Array, columns: int) -> None:
     """Take out the leaving knots and put in the entering ones, which `knots` already counts."""
-    nodes, count, width = pictures.shape[1], knot_count(knots), knots.negatives.shape[1]
-    repeats, growing = swap.repeats, swap.growing
+    nodes, count, width = pictures.shape[1], places_used(knots), knots.negatives.shape[1]
+    growing = swap.growing
     for tile in each_row(start, stop):
         rows, negatives = knots.magnitudes[tile], knots.negatives[tile]
         entering, leaving = swap.entering[tile * TILE :], swap.leaving[tile * TILE :]
@@ -124,40 +118,24 @@ def _slide(start: int, stop: int, knots: Knots, swap: Swap, pictures: Array, col
             far = np.uint64(min(edge + columns if edge < nodes else edge - nodes + 1, nodes - 1))
             entering[i] = np.int32(pictures[0, far]) - np.int32(pictures[0, near])
             leaving[i] = _BEYOND if growing else np.int32(pictures[1, far]) - np.int32(pictures[1, near])
-        for k in range(count - repeats):
+        for k in range(count - 1):
             # The remainders hide the order of the rows from the compiler, which would not vectorise if it
             # saw that they overlap in the course of this loop.
-            row, later = rows[k % count], rows[(k + repeats) % count]
+            row, later = rows[k % count], rows[(k + 1) % count]
             for i in each_column(width):
                 own = np.int32(row[i])
                 keep = np.int32(np.int32(signed(row[i], k, negatives[i]) - leaving[i]) >> 31)
                 row[i] = later[i] ^ ((own ^ later[i]) & keep)
         for i in each_column(width):
-            negatives[i] -= repeats * (leaving[i] < 0)
+            negatives[i] -= leaving[i] < 0
         for k in range(count - 1, -1, -1):
             # Past its ends, a row of knots counts as very high or very low.
-            row, above = rows[k % count], _BEYOND if k >= count - repeats else np.int32(-_BEYOND)
-            earlier, below = rows[(k - repeats) % count], _BEYOND if k >= repeats else np.int32(-_BEYOND)
+            row, above = rows[k % count], _BEYOND if k >= count - 1 else np.int32(-_BEYOND)
+            earlier, below = rows[(k - 1) % count], _BEYOND if k >= 1 else np.int32(-_BEYOND)
             for i in each_column(width):
                 own = max(signed(row[i], k, negatives[i]), above)
-                other = min(signed(earlier[i], k - repeats, negatives[i]), below)
+                other = min(signed(earlier[i], k - 1, negatives[i]), below)
                 value = max(other, min(own, entering[i]))
                 row[i] = max(value, np.int32(-value))
         for i in each_column(width):
-            negatives[i] += repeats * (entering[i] < 0)
-
-
-@kernel
-def _thin(start: int, stop: int, knots: Knots, held: int, before: int, after: int) -> None:
-    """Of every `before` copies of a knot, keep `after`. The knot at zero has no copies."""
-    for tile in each_row(start, stop):
-        rows, negatives = knots.magnitudes[tile], knots.negatives[tile]
-        for i in each_column(len(negatives)):
-            negatives[i] = negatives[i] // before * after
-        for k in range(held * after + 1):
-            # The last of a knot's copies is never one that has been written over.
-            row, below = rows[k % len(rows)], rows[min((k // after + 1) * before - 1, held * before)]
-            above = rows[(k + after - 1) // after * before]
-            for i in each_column(len(negatives)):
-                side = np.int32(np.int32(k) - negatives[i])
-                row[i] = below[i] & np.int32(side >> 31) | above[i] & np.int32(np.int32(-side) >> 31)
+            negatives[i] += entering[i] < 0
