@@ -11,6 +11,7 @@ from skiagraph import Geometry, InputError, OutputError, Run, read, separate, wr
 from skiagraph.cli import tracking
 from skiagraph.cohort.motion import track_file, write_motion
 from skiagraph.cohort.runs import separate_files
+from skiagraph.layers.simulation import Simulation
 from skiagraph.layers.tracking import track
 from skiagraph.report.plots import motion_plots
 
@@ -40,6 +41,12 @@ def test_points_go_with_the_tissue_from_any_frame(result):
         tracks.positions, points[:, None] + np.outer(BREATH - BREATH[7], [1, 0]), atol=0.25
     )
     assert tracks.confidence.min() > 0.7
+    drawn = ElementTree.fromstring(tracks._repr_html_())
+    assert [path[0].text for path in drawn.findall(".//{*}path") if path.get("d")] == ["Point 0", "Point 1"]
+
+
+def test_a_simulation_draws_itself():
+    assert "data:image/jpeg" in Simulation(RUN, FRAMES.min(0), BREATH)._repr_html_()
 
 
 def test_a_target_on_a_path_of_its_own_is_followed():

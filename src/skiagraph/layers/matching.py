@@ -4,9 +4,10 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft
 
 from skiagraph.core.arrays import Array
+from skiagraph.core.kernels import kernel
 from skiagraph.core.threads import in_threads
 from skiagraph.imaging.bands import band_pass
 from skiagraph.imaging.peaks import peak
@@ -17,6 +18,7 @@ _RADIUS = 0.04  # of the field
 _PATCH, _REACH = 10, 30  # pixels, once the frames are reduced: a target's radius, and how far it may stray
 _MIDDLE = np.s_[..., _REACH:-_REACH, _REACH:-_REACH]
 _ROUNDS = 3
+_BATCH = 32  # frames
 _STEP, _STRAYING = 0.04, 1e-4  # costs, for a pixel of a step and for a squared pixel from the guide
 _JITTER = 0.2  # pixels
 # A path of its own must leave less than this share of the change. A free one can also fit noise.
@@ -128,13 +130,13 @@ class Search:
         self, around: Array, start: int, template: Array | None = None, rounds: int = _ROUNDS
     ) -> _Path:
         """Match, average the matches into a cleaner template, and match again."""
-        power = signal.fftconvolve(around**2, self.window[None], "valid", axes=(1, 2))
+        power = _correlated(around**2, self.window)
         power = np.maximum(power, 0) + 0.1 * abs(np.median(power))
         if template is None:
             template = around[start][_MIDDLE]
         for _ in range(rounds):
             weighted = template * self.window
-            match = signal.fftconvolve(around, weighted[None, ::-1, ::-1], "valid", axes=(1, 2))
+            match = _correlated(around, weighted)
             own = float((weighted * template).sum()) + 1e-30
             scores = 2 * match / (power + own)
             cells = _best_path(scores, start)
@@ -146,15 +148,37 @@ class Search:
         return _Path(offsets, likeness, template)
 
 
+def _correlated(frames: Array, template: Array) -> Array:
+    """At the places where the square `template` lies wholly inside the square frames."""
+    shape, side = [fft.next_fast_len(frames.shape[1], real=True)] * 2, frames.shape[1] - len(template) + 1
+    spectrum, out = fft.rfft2(template, shape).conj(), np.empty((len(frames), side, side), np.float32)
+
+    def fill(start: int) -> None:
+        some = slice(start, start + _BATCH)
+        out[some] = fft.irfft2(fft.rfft2(frames[some], shape) * spectrum, shape)[:, :side, :side]
+
+    in_threads(fill, range(0, len(frames), _BATCH))
+    return out
+
+
 def _patches(frames: Array, centres: Array, radius: int) -> Array:
-    steps = np.arange(-radius, radius + 1)
-    grid = np.array(np.meshgrid(steps, steps, indexing="ij"), float)
-    return np.array(
-        [
-            ndimage.map_coordinates(frame, grid + centre[:, None, None], order=1)
-            for frame, centre in zip(frames, centres, strict=True)
-        ]
+    """The square around each frame's centre, interpolated; 0 outside the frame."""
+    places = centres[:, :, None] + np.arange(-radius, radius + 1)
+    before, inside = (
+        np.floor(places).astype(int),
+        (places >= 0) & (places <= np.reshape(frames.shape[1:], (2, 1)) - 1),
     )
+    shares = (np.array([before + 1 - places, places - before]) * inside).astype(np.float32)
+    out = np.empty((len(frames), 2 * radius + 1, 2 * radius + 1), np.float32)
+    for index, patch in enumerate(frames):
+        for axis in range(2):
+            first, second = (
+                patch.take(before[index, axis] + step, 0, mode="clip") * shares[step, index, axis, :, None]
+                for step in (0, 1)
+            )
+            patch = (first + second).T
+        out[index] = patch
+    return out
 
 
 def _best_path(scores: Array, start: int) -> Array:
@@ -163,12 +187,33 @@ def _best_path(scores: Array, start: int) -> Array:
     cells = np.arange(side)
     steps = (_STEP * (np.hypot(cells[:, None] - cells, 2) - 2)).astype(np.float32)
     astray = (cells[:, None] - side // 2) ** 2 + (cells - side // 2) ** 2
-    gains = (scores - _STRAYING * astray).astype(np.float32)
+    gains = scores - (_STRAYING * astray).astype(np.float32)
     gains[start, astray > 4] = -np.inf
-    for t in range(1, count):
-        along = (gains[t - 1][None] - steps[:, :, None]).max(1)
-        gains[t] += (along[:, :, None] - steps[None]).max(1)
+    _accumulate(gains.reshape(count, -1), steps[0], *np.empty((2, side * side), np.float32))
     path = [divmod(int(gains[-1].argmax()), side)]
     for total in gains[-2::-1]:
         path.append(divmod(int((total - steps[path[-1][0]][:, None] - steps[path[-1][1]]).argmax()), side))
     return np.array(path[::-1])
+
+
+@kernel
+def _accumulate(gains: Array, costs: Array, best: Array, turned: Array) -> None:
+    """Add to each cell the best total that a step from the frame before can bring, one axis at a time."""
+    side = len(costs)
+    for t in range(1, len(gains)):
+        source = gains[t - 1]
+        for _ in range(2):
+            best[:] = -np.inf
+            for step in range(1 - side, side):
+                # The rows that this step can reach make one long loop.
+                here, there = best[max(step, 0) * side :], source[max(-step, 0) * side :]
+                cost = costs[abs(step)]
+                for i in range((side - abs(step)) * side):
+                    # A plain maximum becomes a masked store, which is six times as slow on some CPUs.
+                    here[i] = max(here[i] + cost, there[i]) - cost
+            for y in range(side):
+                for x in range(side):
+                    turned[y * side + x] = best[x * side + y]
+            source = turned
+        for i in range(len(turned)):
+            gains[t, i] += turned[i]

@@ -14,6 +14,8 @@ from skiagraph.core.limits import check_size
 from skiagraph.core.progress import announce
 from skiagraph.core.threads import in_threads
 from skiagraph.core.values import Geometry, Image, Run
+from skiagraph.imaging import transforms
+from skiagraph.imaging.sampling import sample_grid
 from skiagraph.io import Location, read
 from skiagraph.layers.phantom import chest_phantom
 
@@ -35,6 +37,11 @@ class Simulation:
     run: Run
     static: Array
     breathing: Array
+
+    def _repr_html_(self) -> str:
+        from skiagraph.report.notebook import simulation_html
+
+        return simulation_html(self)
 
 
 def simulate(
@@ -133,23 +140,23 @@ def _project(ct: Run | Image, size: int, angle: float, depths: int) -> tuple[Arr
     pitch = pixel * (side - 1) / (rays - 1)
     inverse = np.linalg.inv(affine)
     matrix = inverse[:3, :3] @ np.stack([down * pitch, right * pitch], 1)
-    rows, columns = np.indices((rays, rays)) - (rays - 1) / 2
-    plane = matrix[:, :1, None] * rows + matrix[:, 1:, None] * columns
+    offsets = np.arange(rays) - (rays - 1) / 2
+    plane = matrix[:, :1, None] * offsets[:, None] + matrix[:, 1:, None] * offsets
     hounsfield = np.maximum(pixels, -1000, dtype=np.float32)
     # The body goes on above and below the scan, but beside it there is air.
-    lengthwise = int(np.abs(inverse[:3, 2]).argmax())
+    beside = np.arange(3) != np.abs(inverse[:3, 2]).argmax()
+    plane_beside, last = plane[beside], np.array(pixels.shape)[beside, None, None] - 1
 
     def cast(indices: Array) -> Array:
         sums = np.zeros((2, rays, rays), np.float32)
         for index in indices:
-            voxels = (
-                plane
-                + (inverse[:3] @ [*(centre + (index - (count - 1) / 2) * step * along), 1])[:, None, None]
-            )
-            voxels[lengthwise] = np.clip(voxels[lengthwise], 0, pixels.shape[lengthwise] - 1)
-            values = ndimage.map_coordinates(hounsfield, voxels, order=1, cval=-1000)
+            middle = inverse[:3] @ [*(centre + (index - (count - 1) / 2) * step * along), 1]
+            grid = transforms.affine(np.c_[np.zeros(3), matrix], middle + plane[:, 0, 0])
+            values, shift = sample_grid(hounsfield, grid, (1, rays, rays))[0], middle[beside, None, None]
+            values[((plane_beside < -shift) | (plane_beside > last - shift)).any(0)] = -1000
             bony = np.clip((values - _MARROW) / (_DENSE_BONE - _MARROW), 0, 1) * (values - _MUSCLE)
-            sums += [bony, values - bony + 1000]
+            sums[0] += bony
+            sums[1] += values - bony + 1000
         return sums * (_WATER * step / 1000)
 
     parts = np.array(in_threads(cast, np.array_split(np.arange(count), _SLABS)))

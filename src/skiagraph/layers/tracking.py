@@ -31,6 +31,11 @@ class Tracks:
         spacing = self.separation.run.geometry.spacing
         return None if spacing is None else self.positions * spacing[-2:]
 
+    def _repr_html_(self) -> str:
+        from skiagraph.report.notebook import tracks_html
+
+        return tracks_html(self)
+
 
 def track(
     run: Location | Run | Array | Separation,
