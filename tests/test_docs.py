@@ -62,7 +62,9 @@ def small_ct():
     ]
 
 
-@pytest.mark.parametrize("page", ["separating", "segmenting", "measuring", "exports", "batches", "motion"])
+@pytest.mark.parametrize(
+    "page", ["separating", "segmenting", "measuring", "exports", "batches", "motion", "live"]
+)
 def test_the_shell_examples_run(command, desk, tmp_path, monkeypatch, page):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk"))
     monkeypatch.setattr("skiagraph.cohort.validation._FEW", 2)

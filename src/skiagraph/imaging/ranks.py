@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from skiagraph.core.arrays import Array
 
@@ -29,11 +28,3 @@ def neighbours(image: Array, outside: float) -> list[Array]:
     rows, columns = image.shape
     padded = np.pad(image, 1, constant_values=outside)
     return [padded[y : y + rows, x : x + columns] for y in range(3) for x in range(3) if (y, x) != (1, 1)]
-
-
-def fold(combine: np.ufunc, stack: Array, chosen: Array, dtype: DTypeLike | None = None) -> Array:
-    """`combine.reduce(stack[chosen])`, without copying the stack."""
-    result = stack[chosen[0]].astype(dtype or stack.dtype)
-    for index in chosen[1:]:
-        combine(result, stack[index], out=result)
-    return result

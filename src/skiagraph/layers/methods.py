@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
-from scipy.sparse import linalg
 
 from skiagraph import mrf
 from skiagraph.core.arrays import Array
@@ -40,6 +39,8 @@ def weiss(prepared: Prepared) -> Array:
 
 
 def _integrate(gradients: Array, joined: Array, valid: Array) -> Array:
+    from scipy.sparse import linalg  # slow to load, and no other method needs it
+
     grid = Multigrid(joined)
     grid.plane(SCREEN)[:] = valid * (0.1 / max(valid.shape) ** 2)
     grid.take_screen()
