@@ -12,13 +12,13 @@ def blank_frames(detail: Array, valid: Array) -> Array:
     """Frames with far less detail than is usual in the run, or with nothing but noise."""
     detail = detail[:, valid]
     # The median is deaf to vessels, so frames before the contrast arrives do not look empty.
-    amount = np.median(np.abs(detail), 1)
+    amount = np.median(np.abs(detail), 1, overwrite_input=True)
     plain = amount < 0.3 * np.quantile(amount, 0.75)
     unit = detail / (np.linalg.norm(detail, axis=1, keepdims=True) + 1e-12)
     likeness = np.einsum("ij,ij->i", unit[1:], unit[:-1])
     best = np.maximum(np.r_[0, likeness], np.r_[likeness, 0])
     # A good frame between two blank ones is unlike both, but is like the others.
-    usual = np.median(unit[best >= np.quantile(best, 0.5)], 0)
+    usual = np.median(unit[best >= np.quantile(best, 0.5)], 0, overwrite_input=True)
     best = np.maximum(best, unit @ usual / (np.linalg.norm(usual) + 1e-12))
     if np.median(best) < 0.7:
         return plain & ~detail.any(1) if amount.any() else plain

@@ -10,8 +10,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from skiagraph.core.arrays import Array
+from skiagraph.core.threads import in_threads
 
 _TILE = 32
+_BATCH = 64  # frames, whose tiles are compared at once
 _CREEP = 0.04  # pixels a frame, of about 128 across
 _LEAST_TRAVEL, _BEYOND_BREATHING = 0.025, 0.16  # of the field's width
 
@@ -27,7 +29,8 @@ def find_pans(detail: Array, valid: Array) -> list[tuple[int, int]]:
     corners = [(y, x) for y, x in grid if valid[y : y + _TILE, x : x + _TILE].mean() > 0.5]
     if len(corners) < 4:
         return []
-    steps = np.median(_tile_shifts(detail, corners), 1)
+    batches = (detail[start : start + _BATCH + 1] for start in range(0, max(len(detail) - 1, 1), _BATCH))
+    steps = np.median(np.concatenate(in_threads(lambda batch: _tile_shifts(batch, corners), batches)), 1)
     drift = ndimage.uniform_filter1d(steps, 5, 0, mode="nearest")
     moving = np.hypot(*drift.T) > _CREEP
     turns = ((drift[1:] * drift[:-1]).sum(1) <= 0) | (moving[1:] != moving[:-1])
