@@ -60,7 +60,7 @@ for name in sys.argv[1:] or ("hands", "chests", "cephalograms", "livers", "hippo
     ablations.append((name, model, tests, means.mean()))
 
 print(*notes, sep="\n")
-header("Set", "First graph", "All graphs", "With averaging", "With one network", "With two")
+header("Set", "First graph", "All graphs", "With averaging", "With a perceptron", "With both networks")
 for name, model, tests, whole in ablations:
     model = replace(model, trust=replace(model.trust, mirrored=1))  # the test cases are not mirrored
     graphs = replace(model, regions=None)
@@ -68,6 +68,7 @@ for name, model, tests, whole in ablations:
     first = replace(model.trust, evidence=model.trust.evidence[:1])
     variants = [replace(graphs, stages=plain[:1], trust=first), replace(graphs, stages=plain), graphs]
     if model.regions:
-        variants.append(replace(model, regions=replace(model.regions, networks=model.regions.networks[:1])))
+        single = replace(model.regions, networks=model.regions.networks[-1:], tiles=None)
+        variants.append(replace(model, regions=single))
     found = [scores([variant.segment(case.image) for case in tests], tests)[0].mean() for variant in variants]
     row(name, *(f"{score:.3f}" for score in found), *([f"{whole:.3f}"] if model.regions else ["", ""]))

@@ -49,10 +49,11 @@ def chest_model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def brief_lessons():
     """The default preset's networks learn phantoms in a fraction of their usual time."""
-    from skiagraph.shapes import region_training
+    from skiagraph.shapes import region_training, tile_training
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(region_training, "_LESSONS", {2: 3, 3: 3})
+        patch.setattr(tile_training, "_STEPS", 300)
         yield
 
 

@@ -113,6 +113,30 @@ def test_a_structure_that_is_not_there_is_absent(brief_lessons):
         assert "nodule_centre" not in outline.landmarks.names
 
 
+def test_one_of_several_look_alikes_is_never_reported_as_fine(caplog):
+    def discs(seed):
+        random, (rows, columns) = np.random.default_rng(seed), np.indices((96, 96))
+        masks = [np.hypot(rows - y, columns - x) < 5 for y in (24, 72) for x in (16, 48, 80)]
+        pixels = np.sum(masks, 0) + random.normal(0, 0.1, rows.shape)
+        return Case(str(seed), Image(np.pad(pixels, 48, "wrap")), {"disc": np.pad(masks[seed % 6], 48)})
+
+    model = train(Dataset([discs(seed) for seed in range(4)]), preset="paper")
+    assert "found at another place" in caplog.text
+    case = discs(4)
+    assert "look-alike" in model.segment(case.image).reason
+    pinned = model.segment(case.image, pins={"disc_centre": np.argwhere(case.masks["disc"]).mean(0)})
+    assert overlap(pinned, case.masks) > 0.7
+
+
+def test_sizes_are_not_biased(model):
+    sizes = [
+        model.segment(c.image).masks[name].sum() / mask.sum()
+        for c in UNSEEN
+        for name, mask in c.masks.items()
+    ]
+    assert np.mean(sizes) == pytest.approx(1, abs=0.03)
+
+
 @pytest.mark.parametrize("options", [{}, {"preset": "paper", "profile": "linear"}, {"solver": "dp"}])
 def test_points_alone_are_a_data_set(options):
     chain = list(zip("abcde", "bcdef", strict=True))

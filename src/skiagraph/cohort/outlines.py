@@ -111,7 +111,7 @@ class _Job:
         export_outline(staged / name, name, outline, path, self.exports)
         if self.likelihood:
             del outline
-            picture = likelihood_picture(image, (model.likelihood(image, mark) for mark in self.likelihood))
+            picture = likelihood_picture(image, model.likelihoods(image, self.likelihood))
             add_picture(row, staged / name, "likelihoods", picture)
         return [row]
 

@@ -27,6 +27,12 @@ class Band:
     normals: Array  # of the border nearby
     nearest: Array  # the landmark of the border nearby
 
+    def spread(self, values: Array) -> Array:
+        """The box, with `values` near the border, 1 farther inside and -1 farther outside."""
+        field = np.where(self.inside, np.float32(1), np.float32(-1))
+        field.ravel()[self.cells] = values
+        return field
+
     @classmethod
     def around(
         cls, space: Space, points: Array, cells: Array, width: float, step: float, phase: Array | float = 0.0

@@ -40,7 +40,7 @@ class Region:
     centre: Array
 
     def sample(self, grid: Array, shape: tuple[int, ...]) -> Array:
-        return sample_grid(self.mask.astype(np.float32), np.linalg.solve(self.grid, grid), shape)
+        return sample_grid(self.mask.view(np.int8), np.linalg.solve(self.grid, grid), shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from skiagraph.imaging.pyramid import Pyramid
 from skiagraph.imaging.transforms import moved, radius_of
 from skiagraph.shapes.graphs import Fit, Graph, Pins, Step
 from skiagraph.shapes.placement import Placement
-from skiagraph.shapes.pose import Template
+from skiagraph.shapes.pose import Pose
 
 
 def carried(points: Array, fits: Sequence[Fit], graphs: Sequence[Graph]) -> Array:
@@ -50,7 +50,6 @@ class Located:
     points: Array
     step: Step
     match: float  # of the template, over the usual
-    negative: float  # how much better it matches the image's negative
     rival: float  # how well the best fit at another place compares
 
     @property
@@ -63,15 +62,22 @@ def placed(pins: Pins, pyramid: Pyramid) -> Pins:
     return {landmark: moved(point, pyramid.space.stored) for landmark, point in pins.items()}
 
 
-def locate(template: Template, graph: Graph, pyramid: Pyramid, solver: str, pins: Pins) -> Located:
+def locate(poses: list[Pose], graph: Graph, pyramid: Pyramid, solver: str, pins: Pins) -> Located:
     """The first graph's best fit from any of the template's poses, aligned afresh and fitted again."""
 
-    def attempt(frame: Array, solver: str = "auto") -> tuple[Array, Step]:
-        points, (step,) = run_stage([graph], pyramid, moved(graph.placement.mean, frame), solver, pins)
+    def attempt(frame: Array, solver: str) -> tuple[Array, Step]:
+        start = moved(graph.placement.mean, frame)
+        if pins:
+            # Pins that lie far from a pose say that the whole is elsewhere.
+            miss = np.mean(
+                [position - start[landmark] for landmark, position in placed(pins, pyramid).items()], 0
+            )
+            start += miss * (np.linalg.norm(miss) > radius_of(start))
+        points, (step,) = run_stage([graph], pyramid, start, solver, pins)
         return points, step
 
-    poses, negative = template.find(pyramid)
-    tries = in_threads(attempt, [pose.frame for pose in poses])
+    # Poses are compared by their energies, which the paper's solvers leave too high.
+    tries = in_threads(lambda pose: attempt(pose.frame, "trws" if solver == "trws" else "auto"), poses)
     supports, scores = (
         np.array([step.fit.support for _, step in tries]),
         np.array([pose.score for pose in poses]),
@@ -84,4 +90,4 @@ def locate(template: Template, graph: Graph, pyramid: Pyramid, solver: str, pins
     )
     elsewhere[best] = False
     rival = float(merits[elsewhere].max(initial=0) / max(merits[best], 1e-9)) if len(points) > 1 else 0.0
-    return Located(pyramid, points, step, poses[best].score, negative, rival)
+    return Located(pyramid, points, step, poses[best].score, rival)

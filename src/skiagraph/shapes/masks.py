@@ -24,6 +24,7 @@ class Crop:
     steps: Array | None = None  # between the pixels that were judged, if any were
     sureness: float = 1.0
     agreement: float = 1.0  # the overlap of the fitted surface with the judged pixels
+    consensus: float = 1.0  # likewise, of what each kind of network judged
 
     @property
     def high(self) -> Array:

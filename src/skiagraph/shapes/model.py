@@ -1,13 +1,12 @@
 """A trained model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from os import PathLike
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from skiagraph import mrf
 from skiagraph.core.arrays import Array
@@ -17,23 +16,26 @@ from skiagraph.core.threads import plain_blas
 from skiagraph.core.values import Image
 from skiagraph.imaging.pyramid import Pyramid, Window
 from skiagraph.imaging.space import Space
-from skiagraph.imaging.transforms import affine, moved
+from skiagraph.imaging.transforms import moved
 from skiagraph.io import Location
 from skiagraph.io.dataset import read_image
 from skiagraph.io.landmarks import read_landmarks
 from skiagraph.shapes import storage
 from skiagraph.shapes.appearance import Discriminants, Gaussians
+from skiagraph.shapes.convolution import ConvolutionalNetwork
 from skiagraph.shapes.correspondence import Structure
 from skiagraph.shapes.examples import check_image
 from skiagraph.shapes.graphs import Graph, Pins
+from skiagraph.shapes.likelihood import likelihood_of
 from skiagraph.shapes.network import Network
 from skiagraph.shapes.outline import Outline
 from skiagraph.shapes.placement import Placement
 from skiagraph.shapes.pose import Template
 from skiagraph.shapes.presets import Level
-from skiagraph.shapes.prior import Prior, theoretical_gamma
+from skiagraph.shapes.prior import Prior
 from skiagraph.shapes.regions import Regions, Rim
 from skiagraph.shapes.segmentation import fit_graphs, outline_of
+from skiagraph.shapes.tiles import Tiles, Tiling
 from skiagraph.shapes.trust import Trust
 
 Picture = Image | Array | Location
@@ -88,27 +90,20 @@ class Model:
 
     def likelihood(self, image: Picture, landmark: str) -> Array:
         """Eq. 1 over the landmark's first search region, on the image's grid: 1 at best, NaN outside."""
-        number, (image, pyramid) = self.landmark_number(landmark), self._open(image)
+        return next(self.likelihoods(image, [landmark]))
+
+    def likelihoods(self, image: Picture, landmarks: Sequence[str]) -> Iterator[Array]:
+        """The `likelihood` of each, from one fit."""
+        numbers, (_, pyramid) = list(map(self.landmark_number, landmarks)), self._open(image)
         with plain_blas():
             fitted = fit_graphs(self, pyramid, self.solver, {})
-        steps = [s for stage in fitted.stages for s in stage if number in s.graph.placement.landmarks]
-        if not steps:
-            raise InputError(
-                f"{landmark} follows its neighbours and is not searched for. Choose one of them."
-            )
-        step = steps[0]
-        graph, search, cell = step.graph, step.search, step.graph.level.cell
-        index, corner = graph.placement.landmarks.tolist().index(number), search.steps.min(0)
-        costs, cells = search.costs[index], np.rint((search.steps - corner) / cell).astype(int)
-        # Counting the features as independent overstates the cost; gamma measured by how much.
-        excess = graph.gamma / theoretical_gamma(len(graph.reach), len(graph.prior.edges))
-        values = np.full(cells.max(0) + 1, np.nan, np.float32)
-        values[tuple(cells.T)] = np.where(
-            np.isfinite(costs), np.exp((costs.min() - costs) / (2 * excess)), np.nan
-        )
-        region = search.frame @ affine(cell * np.eye(self.axes), search.centres[index] + corner)
-        back = np.linalg.solve(region, fitted.pyramid.space.stored)
-        return ndimage.affine_transform(values, back, output_shape=image.pixels.shape, order=0, cval=np.nan)
+        for name, number in zip(landmarks, numbers, strict=True):
+            steps = [s for stage in fitted.stages for s in stage if number in s.graph.placement.landmarks]
+            if not steps:
+                raise InputError(
+                    f"{name} follows its neighbours and is not searched for. Choose one of them."
+                )
+            yield likelihood_of(steps[0], number, fitted.pyramid.space)
 
     def _open(self, image: Picture) -> tuple[Image, Pyramid]:
         value = read_image(image) if isinstance(image, str | PathLike) else image
@@ -142,4 +137,5 @@ class Model:
 def load_model(path: Location) -> Model:
     """Open a file that `Model.save` wrote."""
     graphs = (Graph, Level, Placement, Prior, Gaussians, Discriminants)
-    return storage.load(path, (Model, MaskLayout, Structure, Template, *graphs, Regions, Rim, Network, Trust))
+    pixels = (Regions, Rim, Network, Tiles, Tiling, ConvolutionalNetwork)
+    return storage.load(path, (Model, MaskLayout, Structure, Template, Trust, *graphs, *pixels))

@@ -7,10 +7,10 @@ import numpy as np
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.kernels import kernel
+from skiagraph.shapes.descent import Descent
 
 _WIDTHS = (96, 48)
 _BATCH = 256
-_RATE, _DECAY = 0.006, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +40,13 @@ Lesson = tuple[Array, Array, Array]  # features, zones, and the chance of being 
 
 
 def trained(lesson: Callable[[], Lesson], lessons: int, zones: int, random: np.random.Generator) -> Network:
-    """AdamW on the cross-entropy, once through each fresh lesson."""
+    """Lower the cross-entropy, once through each fresh lesson."""
     features, places, labels = lesson()
     a, b = _WIDTHS
-    shapes = [(features.shape[1], a), (a, b), (b,), (zones, a), (zones, b), (zones, b)]
-    ends = np.cumsum([np.prod(shape) for shape in shapes])
-    state = np.zeros((4, ends[-1]), np.float32)  # weights, slopes, and the slopes' two moments
-    network, slopes = (
-        Network(*(part.reshape(shape) for part, shape in zip(np.split(row, ends[:-1]), shapes, strict=True)))
-        for row in state[:2]
-    )
+    descent = Descent([(features.shape[1], a), (a, b), (b,), (zones, a), (zones, b), (zones, b)])
+    network, slopes = Network(*descent.weights), Network(*descent.slopes)
     for weights in (network.first, network.second, network.last):
         weights[...] = random.normal(0, len(weights) ** -0.5, weights.shape)
-    step = 0
     for number in range(lessons):
         if number:
             features, places, labels = lesson()
@@ -61,7 +55,6 @@ def trained(lesson: Callable[[], Lesson], lessons: int, zones: int, random: np.r
             batch = order[start : start + _BATCH]
             inputs, zone = features.take(batch, 0), places[batch]
             early, late = network._hidden(inputs, zone)
-            slopes.zone_first[:] = slopes.zone_second[:] = slopes.zone_last[:] = 0
             _blame(
                 late,
                 network.last + network.zone_last,
@@ -75,9 +68,8 @@ def trained(lesson: Callable[[], Lesson], lessons: int, zones: int, random: np.r
             back = late @ network.second.T
             _pass_back(back, early, slopes.zone_first, zone)
             np.matmul(inputs.T, back, out=slopes.first)
-            step, done = step + 1, (number + start / len(order)) / lessons
-            _descend(state, _RATE * min(step / 100, 1 - done), _DECAY, step)
-    return Network(*(np.array(part) for part in vars(network).values()))
+            descent.step((number + start / len(order)) / lessons)
+    return network
 
 
 @kernel
@@ -113,14 +105,3 @@ def _pass_back(back: Array, early: Array, bias_slopes: Array, zones: Array) -> N
         for j in range(len(row)):
             row[j] *= np.float32(active[j] > 0)
             bias[j] += row[j]
-
-
-@kernel
-def _descend(state: Array, rate: float, decay: float, step: int) -> None:
-    weights, slopes, mean, square = state[0], state[1], state[2], state[3]
-    pace, kept = np.float32(rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)), np.float32(1 - rate * decay)
-    for i in range(len(weights)):
-        slope = slopes[i] + np.float32(1e-12)
-        mean[i] += np.float32(0.1) * (slope - mean[i])
-        square[i] += np.float32(0.01) * (slope * slope - square[i])
-        weights[i] = kept * weights[i] - pace * mean[i] / (np.sqrt(square[i]) + np.float32(1e-4))

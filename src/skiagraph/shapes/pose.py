@@ -52,8 +52,13 @@ class Template:
     usual: float  # the score of a case that it was not made from
 
     @classmethod
-    def fitted(cls, examples: list[Example], poses: list[Array], mean: Array) -> "Template":
-        """Also refuses a case whose image, seen through its outlines, is the opposite of the others'."""
+    def fitted(
+        cls, examples: list[Example], poses: list[Array], mean: Array
+    ) -> tuple["Template", list[Array]]:
+        """With the `values` that it would have without each case.
+
+        Also refuses a case whose image, seen through its outlines, is the opposite of the others'.
+        """
         axes = mean.shape[1]
         sides = np.maximum(2.3 * np.abs(mean).max(0), max(_LEAST_SIDE, _LONE_SIDE - 4 * radius_of(mean)))
         cell = float(sides.max() / _CELLS[axes])
@@ -65,23 +70,17 @@ class Template:
         if axes == 3:  # organs move within the body, so their own borders count for most
             distances = KDTree(mean).query(cell * box_steps(np.array(shape) // 2))[0].reshape(shape)
             weights *= np.exp(-((distances / 15) ** 2)) + 0.1
-        values, blind = total * weights, ((total - view) * weights for view in views)
-        usual = np.median(
-            [(view * other).sum() / np.linalg.norm(other) for view, other in zip(views, blind, strict=True)]
+        values, *blind = (
+            part * weights / np.linalg.norm(part * weights) for part in (total, *(total - views))
         )
+        usual = np.median([(view * other).sum() for view, other in zip(views, blind, strict=True)])
         sizes = [scale_of(pose) / _yardstick(e.pyramid) for e, pose in zip(examples, poses, strict=True)]
         turns = [turn(angle) for angle in _ANGLES] if axes == 2 else [np.eye(axes)]
         # Patients lie as their headers say, or else as some training case did.
         for rotation in (nearest_rotation(pose[:-1, :-1]) for pose in poses if axes == 3):
             if min(np.linalg.norm(rotation - other) for other in turns) > 0.5:
                 turns.append(rotation)
-        return cls(
-            values / np.linalg.norm(values),
-            cell,
-            np.array([min(sizes), max(sizes)]),
-            np.array(turns),
-            float(usual),
-        )
+        return cls(values, cell, np.array([min(sizes), max(sizes)]), np.array(turns), float(usual)), blind
 
     @cached_property
     def _turned(self) -> Array:

@@ -42,7 +42,7 @@ class Preset:
     points: tuple[int, int]  # the least and most on a structure
     density: float  # points on a structure of the model's radius, before those limits
     width: int = 0
-    networks: int = 0  # that judge each pixel near the borders, as a last stage
+    pixels: bool = False  # whether networks judge each pixel near the borders, as a last stage
 
     def points_for(self, radius: float, pixels: float, axes: int) -> int:
         """For a structure of `radius` units, whose cross-section has about `pixels`."""
@@ -70,18 +70,18 @@ _PRESETS = {
         held_out=10,
         points=(16, 64),
         density=100,
-        networks=2,
+        pixels=True,
     ),
     ("default", 3): Preset(
-        levels=(_edges(28, 6, 16, 40, apart=14), *_SURFACES[1:3]),
-        solver="auto",
+        levels=_SURFACES[:3],
+        solver="trws",
         stretch=10,
         views=20,
         folds=5,
         held_out=10,
         points=(300, 1200),
         density=1200,
-        networks=2,
+        pixels=True,
     ),
     ("paper", 2): Preset(
         levels=(_circles(8, 2, 12, 60, apart=12), _circles(3, 1, 4, 30), _circles(1, 0.5, 2, 30)),

@@ -1,6 +1,10 @@
-"""Teach the networks, on the true borders disturbed as the graphs disturbed held-out ones."""
+"""Teach the networks that judge the pixels near the borders."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,18 +19,18 @@ from skiagraph.imaging.surfaces import unit
 from skiagraph.imaging.transforms import fitted_map, radius_of, scale_of
 from skiagraph.shapes.band import Band
 from skiagraph.shapes.correspondence import Shapes
-from skiagraph.shapes.erasing import erased
 from skiagraph.shapes.examples import Example
 from skiagraph.shapes.hierarchy import farthest_first
 from skiagraph.shapes.looks import UP, Pixels, features_of, frames_along, patterns, tones_of
 from skiagraph.shapes.network import Lesson, Network, trained
+from skiagraph.shapes.practice import View, views_of
 from skiagraph.shapes.regions import Regions, Rim
+from skiagraph.shapes.tile_training import learn_tiles, tiling_of
+from skiagraph.shapes.tissue import SCALES, tissue_around
 
-_VIEWS = {2: 80, 3: 50}  # disturbed borders of each structure, in all
 _ZONES = {2: 8, 3: 40}  # of each structure
 _LESSONS = {2: 28, 3: 36}
 _POOL, _LESSON = 600_000, 100_000  # pixels
-_SMALL = 0.3  # of the radius of the whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,34 +60,50 @@ class _Pool:
         return features_of(values, tones, some.facts), some.zones, self.labels[rows]
 
 
-def learn_regions(
-    examples: list[Example], shapes: Shapes, estimates: dict[int, Array], networks: int, seed: int
-) -> Regions:
+def learn_regions(examples: list[Example], shapes: Shapes, estimates: dict[int, Array], seed: int) -> Regions:
     """`estimates` holds what the graphs made of each held-out case."""
     announce("Learning the borders, pixel by pixel")
-    frames = [fitted_map(shapes.mean, truth) for truth in shapes.points]
+    frames, axes = [fitted_map(shapes.mean, truth) for truth in shapes.points], shapes.mean.shape[1]
     errors = {c: (e - shapes.points[c]) @ np.linalg.inv(frames[c][:-1, :-1]).T for c, e in estimates.items()}
     rims = _rims(examples, shapes, estimates, frames)
+    shifts = [0.2 * rim.error for rim in rims]
 
-    def pools_of(case: int) -> list[_Pool]:
-        return _pools(
-            examples, shapes, case, frames[case], errors, rims, np.random.default_rng([seed, 0, case])
-        )
+    def random(*task: int) -> np.random.Generator:
+        return np.random.default_rng([seed, *task])
 
-    pools = [pool for own in in_threads(pools_of, range(len(examples))) for pool in own]
+    cases = range(len(examples))
+    views = in_threads(
+        lambda c: views_of(examples[c], shapes, c, frames[c], errors, shifts, random(0, c)), cases
+    )
+    each = max(_POOL // sum(map(len, views)), 1)
+    pools = [
+        *itertools.chain(*in_threads(lambda c: _pools(views[c], shapes, rims, each, random(1, c)), cases))
+    ]
 
-    def learn(number: int) -> Network:
-        random = np.random.default_rng([seed, 1, number])
+    def perceptron(number: int) -> Network:
+        own = random(2, number)
 
         def lesson() -> Lesson:
-            features, zones, labels = map(
-                np.concatenate, zip(*(pool.lesson(random) for pool in pools), strict=True)
-            )
+            features, zones, labels = map(np.concatenate, zip(*(p.lesson(own) for p in pools), strict=True))
+            # A tumour is unlike the tissue around it, so the second perceptron learns to do without that.
+            if number:
+                features[:, -len(SCALES) :] = 0
             return features, zones, labels
 
-        return trained(lesson, _LESSONS[shapes.mean.shape[1]], int(rims[-1].zones.max()) + 1, random)
+        network = trained(lesson, _LESSONS[axes], int(rims[-1].zones.max()) + 1, own)
+        if number:
+            network.first[-len(SCALES) :] = 0
+        return network
 
-    return Regions(rims, in_threads(learn, range(networks)))
+    if axes == 3:
+        return Regions(rims, in_threads(perceptron, range(2)), None)
+    tiling = tiling_of(shapes, [0.65 * rim.width for rim in rims])
+    lessons: list[Callable[[], Any]] = [
+        partial(perceptron, 0),
+        partial(learn_tiles, [*itertools.chain(*views)], tiling, random(3)),
+    ]
+    network, tiles = in_threads(lambda learn: learn(), lessons)
+    return Regions(rims, [network], tiles)
 
 
 def _rims(
@@ -105,50 +125,22 @@ def _rims(
 
 
 def _pools(
-    examples: list[Example],
-    shapes: Shapes,
-    case: int,
-    frame: Array,
-    errors: dict[int, Array],
-    rims: list[Rim],
-    random: np.random.Generator,
+    views: list[View], shapes: Shapes, rims: list[Rim], each: int, random: np.random.Generator
 ) -> list[_Pool]:
-    example, scale, axes = examples[case], scale_of(frame), shapes.mean.shape[1]
-    views = -(-_VIEWS[axes] // len(examples))
-    each = max(_POOL // (views * len(examples) * len(rims)), 1)
-    # Small structures are also shown painted out, so that one that is not there is not invented.
-    small = [
-        radius_of(shapes.mean[part.landmarks]) < _SMALL * radius_of(shapes.mean) for part in shapes.structures
-    ]
-    gone = small & (random.random(len(rims)) < 0.4)
-    ghost = erased(
-        example.pyramid, [r for r, out in zip(example.regions, gone, strict=True) if r and out], random
-    )
+    """`each` pixels from every view of one case."""
     groups: dict[tuple[Pyramid, float], list[tuple[Array, ...]]] = {}
-    for part, rim, real, out in zip(shapes.structures, rims, example.regions, gone, strict=True):
-        for view in range(views + out * -(-views // 6)):
-            pyramid, region = (example.pyramid, real) if view < views else (ghost, None)
-            # A case's own errors show what misleads the graphs. Those of the others add variety.
-            own = case in errors and view < views / 4
-            error = errors[case if own else random.choice(list(errors))][part.landmarks]
-            error = (
-                error
-                * np.exp(random.normal(-0.15, 0.25 if axes == 2 else 0.35))
-                * (1 if own else random.choice([-1, 1]))
-            )
-            error += random.normal(0, 0.2 * rim.error, axes)
-            points, cell = shapes.points[case, part.landmarks] + error @ frame[:-1, :-1].T, rim.cell * scale
+    for (pyramid, index), alike in itertools.groupby(views, lambda view: (view.pyramid, view.index)):
+        rim, cells = rims[index], shapes.structures[index].cells
+        for number, view in enumerate(alike):
+            scale = scale_of(view.frame)
+            cell, width = rim.cell * scale, rim.width * scale
+            if number in (0, 2):  # it takes long, and depends little on the border
+                tissue = tissue_around(pyramid, view.border, cells, cell, width)
             step = cell * (1 + rim.wide)
-            band = Band.around(
-                pyramid.space, points, part.cells, rim.width * scale, step, random.random(axes)
-            )
+            band = Band.around(pyramid.space, view.border, cells, width, step, random.random(len(cells.T)))
             if not band.cells.size:
                 continue
-            truth = (
-                region.sample(band.grid, band.inside.shape)
-                if region
-                else np.zeros(band.inside.shape, np.float32)
-            )
+            truth = view.truth(band.grid, band.inside.shape)
             # Pixels near either border are the ones that matter most.
             soft = blurred(truth, 2 * cell / step).ravel()[band.cells]
             weights = (
@@ -156,7 +148,7 @@ def _pools(
             ).cumsum()
             rows = np.searchsorted(weights, np.sort(random.random(each)) * weights[-1])
             tones = tones_of(pyramid, band.positions, band.depths > 0, cell)
-            pixels = rim.pixels(band, frame, rim.zones, tones).some(rows)
+            pixels = rim.pixels(band, view.frame, rim.zones, tones, tissue, rows)
             groups.setdefault((pyramid, cell), []).append((*pixels, truth.ravel()[band.cells[rows]]))
     joined = {key: [*map(np.concatenate, zip(*parts, strict=True))] for key, parts in groups.items()}
     return [_Pool(*key, Pixels(*columns[:-1]), columns[-1]) for key, columns in joined.items()]

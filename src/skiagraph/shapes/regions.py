@@ -18,9 +18,10 @@ from skiagraph.shapes.correspondence import Structure
 from skiagraph.shapes.looks import Pixels, features_of, frames_along, patterns, tones_of
 from skiagraph.shapes.masks import Crop
 from skiagraph.shapes.network import Network
+from skiagraph.shapes.tiles import Tile, Tiles
+from skiagraph.shapes.tissue import Tissue, tissue_around
 
 _AT_ONCE = 4096  # pixels
-_GENEROSITY = 0.3  # the overlap is greatest if pixels count from a chance a little below a half
 _NARROW = 3  # cells to each side, in the second pass
 
 
@@ -38,12 +39,22 @@ class Rim:
         """Whether the band is looked at in every other cell."""
         return self.width > 8 * self.cell
 
-    def pixels(self, band: Band, frame: Array, zones: Array, tones: Array) -> Pixels:
-        scale = scale_of(frame)
-        depths, facing = band.depths / scale, band.normals @ frame[:-1, :-1] / scale
-        facts = np.column_stack([np.tanh(depths / self.error), 2 * depths / self.width, facing])
+    def pixels(
+        self,
+        band: Band,
+        frame: Array,
+        zones: Array,
+        tones: Array,
+        tissue: Tissue,
+        rows: Array | slice = slice(None),
+    ) -> Pixels:
+        scale, positions, normals = scale_of(frame), band.positions[rows], band.normals[rows]
+        depths, facing = band.depths[rows] / scale, normals @ frame[:-1, :-1] / scale
+        facts = np.column_stack(
+            [np.tanh(depths / self.error), 2 * depths / self.width, facing, tissue(positions)]
+        )
         return Pixels(
-            band.positions, band.normals, np.broadcast_to(tones, (len(depths), 3)), facts, zones[band.nearest]
+            positions, normals, np.broadcast_to(tones, (len(depths), 3)), facts, zones[band.nearest[rows]]
         )
 
 
@@ -51,6 +62,8 @@ class Rim:
 class Regions:
     rims: Sequence[Rim]
     networks: Sequence[Network]
+    tiles: Tiles | None  # for pictures
+    lean: float = 0.0  # if set, log odds that every pixel gets, in place of those that `_lifted` finds
 
     def __post_init__(self) -> None:
         if max(rim.zones.max() for rim in self.rims) >= min(
@@ -59,7 +72,14 @@ class Regions:
             raise ValueError("The rims and networks do not belong together.")
 
     def judge(
-        self, pyramid: Pyramid, frame: Array, points: Array, part: Structure, rim: Rim, pins: Array
+        self,
+        pyramid: Pyramid,
+        frame: Array,
+        points: Array,
+        part: Structure,
+        rim: Rim,
+        tile: Tile | None,
+        pins: Array,
     ) -> Crop | None:
         """The structure near its fitted `points`; None if it is not there. At `pins`, the border stays."""
         scale, space = scale_of(frame), pyramid.space
@@ -68,26 +88,35 @@ class Regions:
         if not band.inside.any() or not band.cells.size:
             return None
         tones = tones_of(pyramid, band.positions, band.depths > 0, cell)
+        tissue = tissue_around(pyramid, points, part.cells, cell, width)
 
-        def claims(band: Band, zones: Array) -> Array:
-            """From -1, surely outside, to 1."""
-            odds = self._odds(pyramid, rim.pixels(band, frame, zones, tones), cell) + _GENEROSITY
+        def claims(band: Band, zones: Array) -> tuple[Array, float]:
+            """From -1, surely outside, to 1; and how far the two kinds of network agree."""
+            odds, consensus = self._odds(pyramid, rim.pixels(band, frame, zones, tones, tissue), cell), 1.0
+            if tile:
+                whole = sample_grid(tile.odds, np.linalg.solve(tile.grid, band.grid), band.inside.shape)
+                whole = whole.ravel()[band.cells]
+                consensus = _agreement(band.spread(odds) > 0, band.spread(whole) > 0)
+                odds = (odds + whole) / 2
+            odds += self.lean
             if len(pins):
                 held = np.exp(-((KDTree(pins).query(band.positions)[0] / (1.5 * width)) ** 2))
                 odds += held * (4 * band.depths / cell - odds)
-            field = np.where(band.inside, np.float32(1), np.float32(-1))
-            field.ravel()[band.cells] = np.tanh(odds / 2)
-            return blurred(field, 0.7 * cell / (space.spacing * band.steps))
+            field = blurred(band.spread(np.tanh(odds / 2)), 0.7 * cell / (space.spacing * band.steps))
+            return field, consensus
 
-        field = claims(band, rim.zones)
+        field, consensus = claims(band, rim.zones)
+        coarse = rim.wide and field.ndim == 3
+        field = field if coarse else self._lifted(field)
         agreement, sureness = _agreement(band.inside, field > 0), _sureness(field)
         field = tidied(field, part.pieces)
         # A volume that was looked at coarsely gets a fine look near the result.
-        if rim.wide and field.ndim == 3 and (field > 0).any():
+        if coarse and (field > 0).any():
             surface = isosurface(field)
             border = moved(surface.points, band.grid)
             band = Band.around(space, border, surface.cells, _NARROW * cell, cell)
-            field = tidied(claims(band, rim.zones[KDTree(points).query(border)[1]]), part.pieces)
+            field = claims(band, rim.zones[KDTree(points).query(border)[1]])[0]
+            field = tidied(self._lifted(field), part.pieces)
         if not (field > 0).any():
             return None
         shape = tuple(np.minimum(np.array(field.shape) * band.steps, space.shape - band.low))
@@ -97,7 +126,14 @@ class Regions:
             band.steps,
             sureness,
             agreement,
+            consensus,
         )
+
+    def _lifted(self, field: Array) -> Array:
+        """A pixel raises an expected overlap of J if its odds pass J, so those become the new even odds."""
+        overlap = 1.0 if self.lean else max(_sureness(field), 0.7)
+        lift = np.float32((1 - overlap) / (1 + overlap))
+        return (field + lift) / (1 + lift * field)
 
     def _odds(self, pyramid: Pyramid, pixels: Pixels, cell: float) -> Array:
         def judged(start: int) -> Array:
@@ -110,7 +146,7 @@ class Regions:
 
 
 def _agreement(first: Array, second: Array) -> float:
-    return float(np.count_nonzero(first & second) / np.count_nonzero(first | second))
+    return int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first | second)), 1)
 
 
 def _sureness(field: Array) -> float:

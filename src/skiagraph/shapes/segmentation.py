@@ -1,5 +1,6 @@
 """One image through a model: which way round it is, the graphs, the pixels, and how far to trust them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from skiagraph.shapes.graphs import Pins, Step
 from skiagraph.shapes.masks import Crop, enclosed, settle_disputes, whole_mask
 from skiagraph.shapes.outline import Outline
 from skiagraph.shapes.placement import bent_to
+from skiagraph.shapes.pose import Pose
+from skiagraph.shapes.tiles import Tile
 from skiagraph.shapes.trust import evidence_of
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 _SYMMETRIC = 0.92  # a mirror image that usually gets this share of the support cannot be told
 _BETTER, _FAR_BETTER = 1.05, 1.5  # of a mirrored or inverted fit: enough to say so, and to use it
+_HOPELESS = 0.85  # of the template's score: a mirror image with less is not fitted
 _UNLIKE = 0.72  # of the usual fit
 _RIVALLED = 0.7  # the share of the merit with which another place casts doubt
 _MOST = 1.2  # likeness
@@ -66,14 +70,19 @@ def fit_graphs(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) -> Fit
 
 
 def _right_way_round(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) -> tuple[Located, str]:
-    def located(pyramid: Pyramid) -> Located:
-        return locate(model.template, model.stages[0][0], pyramid, solver, pins)
+    def located(pyramid: Pyramid, poses: list[Pose]) -> Located:
+        return locate(poses, model.stages[0][0], pyramid, solver, pins)
 
-    best, doubt, trust = located(pyramid), "", model.trust
-    if best.negative > 1 and (other := located(pyramid.inverted())).support > _BETTER * best.support:
-        best, doubt = other, "It looks inverted, and was outlined as a negative."
-    if trust.mirrored < _SYMMETRIC and best.support < 2 * trust.mirrored * trust.support:
-        other = located(best.pyramid.mirrored())
+    find, trust, doubt = model.template.find, model.trust, ""
+    poses, negative = find(pyramid)
+    best = located(pyramid, poses)
+    if negative > 1:
+        other = located(inverted := pyramid.inverted(), find(inverted)[0])
+        if other.support > _BETTER * best.support:
+            best, doubt = other, "It looks inverted, and was outlined as a negative."
+    suspect = trust.mirrored < _SYMMETRIC and best.support < 2 * trust.mirrored * trust.support
+    if suspect and (poses := find(mirrored := best.pyramid.mirrored())[0])[0].score > _HOPELESS * best.match:
+        other = located(mirrored, poses)
         if other.support > _FAR_BETTER * best.support:
             return (
                 other,
@@ -81,6 +90,8 @@ def _right_way_round(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) 
             )
         if other.support > _BETTER * best.support:
             return best, f"{doubt} It may be mirrored. Check left and right, and flip it if so.".strip()
+    if trust.ambiguous and not pins:
+        return best, "The model often takes a look-alike for it. Check it, and pin a point if it is wrong."
     if best.rival > _RIVALLED and not pins:
         return best, "It fits about as well at another place. Check it, and pin a point if it is wrong."
     return best, doubt
@@ -89,7 +100,12 @@ def _right_way_round(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) 
 def outline_of(model: "Model", image: Image, fitted: Fitted) -> Outline:
     space, points, parts = fitted.pyramid.space, fitted.points.copy(), model.parts
     frame = fitted_map(model.stages[0][0].placement.mean, points)
-    judged = in_threads(lambda index: _structure(model, fitted, frame, index), range(len(parts)))
+    tiles: Sequence[Tile | None] = [None] * len(parts)
+    if model.regions and model.regions.tiles:
+        tiles = model.regions.tiles.judge(fitted.pyramid, [points[part.landmarks] for part in parts])
+    judged = in_threads(
+        lambda index: _structure(model, fitted, frame, index, tiles[index]), range(len(parts))
+    )
     crops = [crop for crop, _, _ in judged]
     settle_disputes(crops, model.overlaps)
     surfaces, back = {}, np.linalg.inv(space.stored)
@@ -110,7 +126,7 @@ def outline_of(model: "Model", image: Image, fitted: Fitted) -> Outline:
     # An image unlike the training cases leaves every structure in doubt.
     share = (
         min(fitted.likeness / _UNLIKE, 1) ** 2
-        * (fitted.likeness / _MOST) ** 0.25
+        * (fitted.likeness / _MOST) ** 0.15
         * (0.5 if fitted.doubt else 1)
     )
     confidences = {
@@ -135,7 +151,9 @@ def outline_of(model: "Model", image: Image, fitted: Fitted) -> Outline:
     )
 
 
-def _structure(model: "Model", fitted: Fitted, frame: Array, index: int) -> tuple[Crop | None, float, str]:
+def _structure(
+    model: "Model", fitted: Fitted, frame: Array, index: int, tile: Tile | None
+) -> tuple[Crop | None, float, str]:
     """Its pixels, or None if it is absent; the confidence in that; and what is amiss, if anything."""
     part, trust, space = model.parts[index], model.trust, fitted.pyramid.space
     border, pinned = fitted.points[part.landmarks], fitted.pinned[part.landmarks]
@@ -145,7 +163,7 @@ def _structure(model: "Model", fitted: Fitted, frame: Array, index: int) -> tupl
         return None, float(beyond.mean()), "Outside the image"
     if model.regions:
         crop = model.regions.judge(
-            fitted.pyramid, frame, border, part, model.regions.rims[index], border[pinned]
+            fitted.pyramid, frame, border, part, model.regions.rims[index], tile, border[pinned]
         )
     else:
         crop = enclosed(space, border, part.cells)
@@ -153,15 +171,15 @@ def _structure(model: "Model", fitted: Fitted, frame: Array, index: int) -> tupl
     agreement = crop.agreement if crop else 0.0
     if vouched and agreement < _UNCERTAIN:
         return enclosed(space, border, part.cells), _UNCERTAIN, ""
-    if not vouched and (agreement * likeness < 0.3 or likeness < (0.55 if optional else 0.3)):
-        return (
-            None,
-            (0.8 if optional else 0.5) * (1 - agreement * max(likeness, 0)),
-            "" if optional else "Not found",
-        )
+    support = agreement * max(likeness, 0) / np.clip(fitted.likeness, _UNLIKE, 1)
+    if not vouched and support < (0.55 if optional else 0.4 if tile else 0.3):
+        # What every training case had is likelier missed than gone.
+        return None, (0.8 if optional else 0.2) * float(1 - support), "" if optional else "Not found"
     assert crop
-    own = crop.sureness * agreement**0.5 if model.regions else _plain_confidence(likeness)
-    confidence = float(own**0.6 * trust.overlaps[index] ** 0.4)
+    own = (
+        crop.sureness * crop.consensus**0.5 * agreement**0.2 if model.regions else _plain_confidence(likeness)
+    )
+    confidence = float(own**0.7 * trust.overlaps[index] ** 0.3)
     if beyond.mean() > 0.25:
         return crop, confidence, "Cut by the image's edge"
     return crop, confidence, "Uncertain" if agreement < _UNCERTAIN else ""

@@ -71,19 +71,27 @@ class StageLearner:
         self.locators = self.locators or [tuned(graph, 0) for graph in blind[0]]
         return [tuned(graph, index) for index, graph in enumerate(graphs)]
 
-    def trust(self, template: Template) -> Trust:
-        """What is usual for a case that the graphs have not seen."""
+    def trust(self, template: Template, blind: list[Array]) -> Trust:
+        """What is usual for an unseen case. `blind` holds the template's values without each case."""
 
-        def supports(index: int) -> list[float]:
-            pyramid, graph = self.examples[self.held_out[index]].pyramid, self.locators[index]
-            return [locate(template, graph, way, "auto", {}).support for way in (pyramid, pyramid.mirrored())]
+        def sought(index: int) -> tuple[float, float, bool]:
+            """The support of the case and of its mirror image, and whether it was found at another place."""
+            case, graph, truth = self.held_out[index], self.locators[index], self.truths[index]
+            pyramid, find = self.examples[case].pyramid, replace(template, values=blind[case]).find
+            plain, mirrored = (
+                locate(find(way)[0], graph, way, self.preset.solver, {})
+                for way in (pyramid, pyramid.mirrored())
+            )
+            miss = np.median(np.linalg.norm(plain.points - truth, axis=1)) / self.units[index]
+            return plain.support, mirrored.support, bool(miss > graph.level.margin)
 
         present = self.shapes.present
         evidence = np.where(present[self.held_out], self.evidence, np.nan)
-        found = np.array(in_threads(supports, range(len(self.held_out))))
+        found = np.array(in_threads(sought, range(len(self.held_out))))
         count = len(self.shapes.structures)
         overlaps = np.array([np.mean(self._overlaps(index) or 0.5) for index in range(count)])
-        return Trust.fitted(evidence, found, present[:, :count].sum(0) < len(present), overlaps)
+        optional = present[:, :count].sum(0) < len(present)
+        return Trust.fitted(evidence, found[:, :2], optional, overlaps, float(found[:, 2].mean()))
 
     def _overlaps(self, index: int) -> list[float]:
         part, found = self.shapes.structures[index], []

@@ -10,8 +10,9 @@ from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError, naming
 from skiagraph.io import Location
 from skiagraph.io.archive import read_archive, write_archive
+from skiagraph.shapes.migration import upgraded
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save(path: Location, model: object) -> None:
@@ -47,7 +48,8 @@ def load(path: Location, kinds: tuple[type, ...]) -> Any:
             return arrays[value["array"]]
         if "items" in value:
             return dict(built(value["items"]))
-        return by_name[value["kind"]](**{name: built(field) for name, field in value["fields"].items()})
+        fields = {name: built(field) for name, field in value["fields"].items()}
+        return by_name[value["kind"]](**upgraded(value["kind"], fields, header["format"]))
 
     with naming(path):
         if isinstance(version := header.get("format"), int) and version > FORMAT:
@@ -56,7 +58,7 @@ def load(path: Location, kinds: tuple[type, ...]) -> Any:
             )
         try:
             model = built(header["model"])
-            if version != FORMAT or not isinstance(model, kinds[0]):
+            if version not in range(1, FORMAT + 1) or not isinstance(model, kinds[0]):
                 raise ValueError
             return model
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

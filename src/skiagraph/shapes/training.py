@@ -10,7 +10,7 @@ from skiagraph import mrf
 from skiagraph.core.arrays import Array
 from skiagraph.core.cases import Dataset, MaskLayout
 from skiagraph.core.errors import InputError
-from skiagraph.core.progress import announce
+from skiagraph.core.progress import announce, log
 from skiagraph.core.threads import plain_blas
 from skiagraph.imaging.transforms import fitted_map
 from skiagraph.io import Location
@@ -66,7 +66,7 @@ def train(
         shapes = correspond(examples, settings)
         names = _landmark_names(shapes, examples.given)
         plans = plan_stages(shapes, settings, None if edges is None else _numbered(edges, names))
-        template = Template.fitted(
+        template, blind = Template.fitted(
             examples.each, [fitted_map(shapes.mean, shape) for shape in shapes.points], shapes.mean
         )
         learner, stages = StageLearner(examples.each, shapes, settings, seed), []
@@ -74,9 +74,15 @@ def train(
             announce(f"Learning stage {number} of {len(plans)}")
             stages.append(learner.learn(stage))
         estimates, regions = dict(zip(learner.held_out.tolist(), learner.estimates, strict=True)), None
-        if settings.networks and shapes.structures:
-            regions = learn_regions(examples.each, shapes, estimates, settings.networks, seed)
-        trust = learner.trust(template)
+        if settings.pixels and shapes.structures:
+            regions = learn_regions(examples.each, shapes, estimates, seed)
+        trust = learner.trust(template, blind)
+    if trust.ambiguous:
+        log.warning(
+            "%.0f%% of the held-out cases were found at another place, so every outline will be doubtful. "
+            "Outline or mark some neighbouring structures too.",
+            100 * trust.astray,
+        )
     return Model(
         preset=preset,
         solver=settings.solver,

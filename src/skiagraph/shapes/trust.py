@@ -24,14 +24,23 @@ class Trust:
     mirrored: float  # the share of that support which a mirror image gets
     optional: Array  # (structures,) whether some training case lacked it
     overlaps: Array  # (structures,) of the graphs' outlines with the truth
+    astray: float = 0.0  # the share of cases that were found at the wrong place
 
     @classmethod
-    def fitted(cls, evidence: Array, supports: Array, optional: Array, overlaps: Array) -> "Trust":
+    def fitted(
+        cls, evidence: Array, supports: Array, optional: Array, overlaps: Array, astray: float
+    ) -> "Trust":
         """From held-out `evidence` (stages, cases, landmarks) and `supports` (cases, plain and mirrored)."""
         counts = np.isfinite(evidence).sum(1)
         usual = np.where(counts, np.nansum(evidence, 1) / np.maximum(counts, 1), np.nan)
         plain, mirrored = np.maximum(supports, 1e-9).T
-        return cls(usual, float(np.median(plain)), float(np.median(mirrored / plain)), optional, overlaps)
+        return cls(
+            usual, float(np.median(plain)), float(np.median(mirrored / plain)), optional, overlaps, astray
+        )
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.astray > 0.25
 
     def likeness(
         self, evidence: Array, landmarks: Array | slice = slice(None), stages: slice = slice(None)
