@@ -40,7 +40,9 @@ def launches():
                 assert kinds == found[kernel].kinds, "a GPU's kernel must keep its argument types"
             # The first iteration on a picture is the one where many edges look for their knots.
             if kernel not in heard:
-                found[kernel] = SimpleNamespace(rows=rows, kinds=kinds, before=before, after=copy.deepcopy(arguments))
+                found[kernel] = SimpleNamespace(
+                    rows=rows, kinds=kinds, before=before, after=copy.deepcopy(arguments)
+                )
             heard.add(kernel)
 
     grid, heard = SlidingGrid(valid, 6, Listener()), set()
@@ -48,7 +50,9 @@ def launches():
         heard.clear()
         grid.slide(stack[index], stack[0] if index == 3 else None, repeats)
         window = stack[: index + 1][-3:]
-        grid.solve(window.min(0) * valid, mrf.TruncatedLine(0.1 * window.sum(0).ravel(), 0.3, 1), 0.05, lift=1)
+        grid.solve(
+            window.min(0) * valid, mrf.TruncatedLine(0.1 * window.sum(0).ravel(), 0.3, 1), 0.05, lift=1
+        )
     return found
 
 
@@ -68,7 +72,9 @@ class Watched:
         index = index if isinstance(index, tuple) else (index,)
         assert all((getattr(part, "start", part) or 0) >= 0 for part in index)
         if len(index) == len(self.shape) and not any(isinstance(part, slice) for part in index):
-            at = self.address + sum(int(i) * stride for i, stride in zip(index, self.values.strides, strict=True))
+            at = self.address + sum(
+                int(i) * stride for i, stride in zip(index, self.values.strides, strict=True)
+            )
             for byte in range(8 if self.values.dtype == np.uint64 else 1):  # those are also seen as bytes
                 self.note(at + byte, writing)
 
@@ -181,7 +187,13 @@ def compile_to_ptx():
         patch("numba.cuda.cuda_paths._get_nvrtc_path", lambda: None),
     ):
         for kernel, launch in launches().items():
-            ptx, _ = cuda.compile_ptx(for_gpu(kernel), (numba.int64, numba.int64, *launch.kinds), cc=(8, 0), abi="numba", device=False)
+            ptx, _ = cuda.compile_ptx(
+                for_gpu(kernel),
+                (numba.int64, numba.int64, *launch.kinds),
+                cc=(8, 0),
+                abi="numba",
+                device=False,
+            )
             # Most GPUs are slow in double precision.
             assert ".entry" in ptx and "fma.rn.f64" not in ptx and "div.rn.f64" not in ptx, kernel
 

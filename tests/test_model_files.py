@@ -8,6 +8,7 @@ import pytest
 
 from skiagraph import InputError, load_model, phantom_cases
 from skiagraph.io.archive import read_archive, write_archive
+from skiagraph.metrics import compare_masks
 from skiagraph.shapes.storage import FORMAT
 
 MODELS = sorted((Path(__file__).parent / "models").glob("*.model"))
@@ -22,6 +23,12 @@ def test_a_stored_model_gives_its_outline(path):
     assert np.abs(outline.landmarks.points - known["points"]).mean() < 0.1
     for name, mask in outline.masks.items():
         assert (mask ^ known[name]).sum() <= 0.01 * mask.sum()
+
+
+def test_a_small_organ_is_told_from_the_spine_by_its_surroundings():
+    model = load_model(MODELS[0].with_name(f"{FORMAT}-volume.model"))
+    case = phantom_cases(1, size=48, seed=10, axes=3).cases[0]
+    assert compare_masks(model.segment(case.image).masks["kidney"], case.masks["kidney"]).jaccard > 0.8
 
 
 def test_the_present_format_has_its_models():

@@ -20,6 +20,7 @@ from skiagraph.shapes.profiles import box_steps
 _CELLS = {2: 30, 3: 20}  # across the template
 _LEAST_SIDE = 96  # of the template, in model units
 _LONE_SIDE = 260  # the same for something tiny, which only its surroundings tell from its like
+_CONTEXT = 0.5  # the same for a small organ, as a share of its scan's side
 _ANGLES = np.radians(np.arange(-180, 180, 15))
 _ZOOM_STEP = 1.14
 _BEYOND = {2: (1.7, 2.2), 3: (1.0, 1.1)}  # how much larger and smaller than in training the anatomy may be
@@ -61,6 +62,9 @@ class Template:
         """
         axes = mean.shape[1]
         sides = np.maximum(2.3 * np.abs(mean).max(0), max(_LEAST_SIDE, _LONE_SIDE - 4 * radius_of(mean)))
+        if axes == 3:
+            scans = [e.pyramid.space.side / scale_of(pose) for e, pose in zip(examples, poses, strict=True)]
+            sides = np.maximum(sides, _CONTEXT * np.median(scans))
         cell = float(sides.max() / _CELLS[axes])
         shape = tuple(2 * int(side / cell / 2) + 1 for side in sides)
         grids = [pose @ affine(cell * np.eye(axes), -cell * (np.array(shape) // 2)) for pose in poses]
@@ -69,7 +73,7 @@ class Template:
         weights, total = 1 / (views.var(0).sum(0) + 0.3), views.sum(0)
         if axes == 3:  # organs move within the body, so their own borders count for most
             distances = KDTree(mean).query(cell * box_steps(np.array(shape) // 2))[0].reshape(shape)
-            weights *= np.exp(-((distances / 15) ** 2)) + 0.1
+            weights *= np.exp(-((distances / max(15, cell)) ** 2)) + 0.1
         values, *blind = (
             part * weights / np.linalg.norm(part * weights) for part in (total, *(total - views))
         )

@@ -29,7 +29,7 @@ from skiagraph.shapes.tile_training import learn_tiles, tiling_of
 from skiagraph.shapes.tissue import SCALES, tissue_around
 
 _ZONES = {2: 8, 3: 40}  # of each structure
-_LESSONS = {2: 28, 3: 36}
+_LESSONS = {2: 20, 3: 30}
 _POOL, _LESSON = 600_000, 100_000  # pixels
 
 
@@ -76,11 +76,11 @@ def learn_regions(examples: list[Example], shapes: Shapes, estimates: dict[int, 
         lambda c: views_of(examples[c], shapes, c, frames[c], errors, shifts, random(0, c)), cases
     )
     each = max(_POOL // sum(map(len, views)), 1)
-    pools = [
-        *itertools.chain(*in_threads(lambda c: _pools(views[c], shapes, rims, each, random(1, c)), cases))
-    ]
 
-    def perceptron(number: int) -> Network:
+    def pools_of(case: int) -> list[_Pool]:
+        return _pools(views[case], shapes, rims, each, random(1, case))
+
+    def perceptron(number: int, pools: list[_Pool]) -> Network:
         own = random(2, number)
 
         def lesson() -> Lesson:
@@ -96,11 +96,12 @@ def learn_regions(examples: list[Example], shapes: Shapes, estimates: dict[int, 
         return network
 
     if axes == 3:
-        return Regions(rims, in_threads(perceptron, range(2)), None)
+        pools = [*itertools.chain(*in_threads(pools_of, cases))]
+        return Regions(rims, in_threads(partial(perceptron, pools=pools), range(2)), None)
     tiling = tiling_of(shapes, [0.65 * rim.width for rim in rims])
     lessons: list[Callable[[], Any]] = [
-        partial(perceptron, 0),
-        partial(learn_tiles, [*itertools.chain(*views)], tiling, random(3)),
+        lambda: perceptron(0, [*itertools.chain(*map(pools_of, cases))]),
+        lambda: learn_tiles([*itertools.chain(*views)], tiling, random(3)),
     ]
     network, tiles = in_threads(lambda learn: learn(), lessons)
     return Regions(rims, [network], tiles)

@@ -74,6 +74,8 @@ class StageLearner:
     def trust(self, template: Template, blind: list[Array]) -> Trust:
         """What is usual for an unseen case. `blind` holds the template's values without each case."""
 
+        anchors = len(self.examples[0].anchors)
+
         def sought(index: int) -> tuple[float, float, bool]:
             """The support of the case and of its mirror image, and whether it was found at another place."""
             case, graph, truth = self.held_out[index], self.locators[index], self.truths[index]
@@ -82,7 +84,8 @@ class StageLearner:
                 locate(find(way)[0], graph, way, self.preset.solver, {})
                 for way in (pyramid, pyramid.mirrored())
             )
-            miss = np.median(np.linalg.norm(plain.points - truth, axis=1)) / self.units[index]
+            # Border points may slide around a round structure, so only centres and given points count.
+            miss = np.median(np.linalg.norm((plain.points - truth)[:anchors], axis=1)) / self.units[index]
             return plain.support, mirrored.support, bool(miss > graph.level.margin)
 
         present = self.shapes.present
