@@ -96,6 +96,16 @@ def test_neighbours_follow_a_pin(model):
         model.segment(UNSEEN[0].image, pins={"spleen": (3, 4)})
 
 
+def test_an_outline_is_solved_again_the_same_way_round(model):
+    case = changed(UNSEEN[0], np.fliplr)
+    first = model.segment(-case.image.pixels.astype(float))
+    goal = first.landmarks["heart_3"] + 3
+    again = model.segment(first, pins={"heart_3": goal})
+    assert again.landmarks["heart_3"] == pytest.approx(goal)
+    assert again.reason == first.reason != ""
+    assert overlap(again, first.masks) > 0.9
+
+
 def test_a_structure_that_is_not_there_is_absent(brief_lessons):
     def with_nodule(case, there):
         rows, columns = np.indices(case.image.pixels.shape)

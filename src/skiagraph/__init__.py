@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from skiagraph.shapes.phantom import phantom_cases
     from skiagraph.shapes.training import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Case",
     "Dataset",

@@ -88,7 +88,7 @@ def score(
     found: Annotated[Path, Argument(metavar="OUT", help="A folder that segment wrote.", readable=False)],
     truth: Annotated[Path, Argument(help="A data set with the true masks or landmarks.", readable=False)],
     table: Annotated[
-        Path | None, Option("--out", "-o", help="A CSV file for every structure of every case.")
+        Path | None, Option("--out", "-o", "--csv", help="A CSV file for every structure of every case.")
     ] = None,
 ) -> None:
     """Compare outlines and landmarks with the truth."""

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from skiagraph.core.arrays import Array
 from skiagraph.core.kernels import helper, kernel
+from skiagraph.core.threads import in_threads
 from skiagraph.imaging.sampling import as_volume, blurred
 
 _ORIENTED = 10  # features
@@ -32,14 +33,14 @@ def derivative_features(image: Array, likeness: Array | None, scales: tuple[floa
             values = _along(values, axis, tuple(2 * scale for scale in scales), 0)
         return values
 
-    features = derivatives(image - image.mean(), scales, order)
+    images = [image - image.mean(), *([] if likeness is None else [likeness])]
+    features, *others = in_threads(lambda each: derivatives(each, scales, order), images)
     features[0] -= surroundings(features[0])
     energy = np.square(features[1 : 1 + image.ndim]).sum(0)
     # Contrast far below the mean is noise, and is not raised to full strength.
     quiet = 0.1 * energy.mean(tuple(range(1, energy.ndim)), keepdims=True) + 1e-12
     features *= 1 / np.sqrt(surroundings(energy) + quiet)
-    if likeness is not None:
-        features = np.concatenate([features, derivatives(likeness, scales, order)])
+    features = np.concatenate([features, *others]) if others else features
     return np.ascontiguousarray(np.moveaxis(features.reshape(-1, *image.shape), 0, -1))
 
 

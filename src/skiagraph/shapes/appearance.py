@@ -9,6 +9,7 @@ from scipy import linalg
 from skiagraph.core.arrays import Array
 from skiagraph.core.errors import InputError
 from skiagraph.core.kernels import kernel
+from skiagraph.core.threads import in_bands
 from skiagraph.shapes.profiles import Patch
 
 _POOLED, _PLAIN = 0.5, 0.1  # a Gaussian's pull toward all landmarks', and toward a sphere
@@ -66,10 +67,18 @@ class Gaussians:
     def costs(self, patch: Patch, centres: Array, region: Array, out: Array) -> None:
         """Fill what is finite in `out` (landmarks, places) with the costs at the flat `centres + region`."""
         _check(patch, self.means)
-        work = np.empty((self.means.shape[1] + 2, self.means.shape[2]), np.float32)
-        _distances(
-            patch.values, patch.steps, patch.kinds, centres, region, self.means, self.whitening, work, out
-        )
+
+        def fill(start: int, stop: int) -> None:
+            some, work = (
+                slice(start, stop),
+                np.empty((self.means.shape[1] + 2, self.means.shape[2]), np.float32),
+            )
+            learned = self.means[some], self.whitening[some]
+            _distances(
+                patch.values, patch.steps, patch.kinds, centres[some], region, *learned, work, out[some]
+            )
+
+        in_bands(fill, len(out), out.shape[1])
 
 
 @kernel

@@ -49,7 +49,7 @@ class Located:
     pyramid: Pyramid
     points: Array
     step: Step
-    match: float  # of the template, over the usual
+    pose: Pose  # of the template
     rival: float  # how well the best fit at another place compares
 
     @property
@@ -90,4 +90,4 @@ def locate(poses: list[Pose], graph: Graph, pyramid: Pyramid, solver: str, pins:
     )
     elsewhere[best] = False
     rival = float(merits[elsewhere].max(initial=0) / max(merits[best], 1e-9)) if len(points) > 1 else 0.0
-    return Located(pyramid, points, step, poses[best].score, rival)
+    return Located(pyramid, points, step, poses[best], rival)

@@ -76,17 +76,21 @@ class Model:
     def save(self, path: Location) -> None:
         storage.save(path, self)
 
-    def segment(self, image: Picture, *, solver: str | None = None, pins: Points | None = None) -> Outline:
+    def segment(
+        self, image: Picture | Outline, *, solver: str | None = None, pins: Points | None = None
+    ) -> Outline:
         """Outline an image.
 
         `solver` is one of `mrf.GRAPH_SOLVERS`; by default, the model's own. `pins` fixes some landmarks, and
         their neighbours follow: give a landmark file, or points by name as pixel indices in array order.
+        With pins, this model's earlier outline may stand for its image, which saves the search for the pose.
         """
         mrf.check_graph_solver(solver or self.solver)
-        image, pyramid = self._open(image)
+        known = image.orientation if isinstance(image, Outline) and pins is not None else None
+        image, pyramid = self._open(image.image if isinstance(image, Outline) else image)
         fixed = {} if pins is None else self._pins(pins, image, pyramid.space)
         with plain_blas():
-            return outline_of(self, image, fit_graphs(self, pyramid, solver or self.solver, fixed))
+            return outline_of(self, image, fit_graphs(self, pyramid, solver or self.solver, fixed, known))
 
     def likelihood(self, image: Picture, landmark: str) -> Array:
         """Eq. 1 over the landmark's first search region, on the image's grid: 1 at best, NaN outside."""

@@ -7,6 +7,7 @@ from skiagraph import mrf
 from skiagraph.core.arrays import Array
 from skiagraph.core.cases import Landmarks, Surface
 from skiagraph.core.values import Image
+from skiagraph.shapes.orientation import Orientation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +28,7 @@ class Outline:
     reason: str
     graphs: list[mrf.GraphEnergy]
     energy: float
+    orientation: Orientation | None = None
 
     @property
     def status(self) -> Literal["ok", "doubtful"]:

@@ -1,7 +1,8 @@
 """The last stage: each pixel near a fitted border is judged, for the folds that a mesh cannot follow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -46,7 +47,7 @@ class Rim:
         zones: Array,
         tones: Array,
         tissue: Tissue,
-        rows: Array | slice = slice(None),
+        rows: Array | slice,
     ) -> Pixels:
         scale, positions, normals = scale_of(frame), band.positions[rows], band.normals[rows]
         depths, facing = band.depths[rows] / scale, normals @ frame[:-1, :-1] / scale
@@ -92,7 +93,12 @@ class Regions:
 
         def claims(band: Band, zones: Array) -> tuple[Array, float]:
             """From -1, surely outside, to 1; and how far the two kinds of network agree."""
-            odds, consensus = self._odds(pyramid, rim.pixels(band, frame, zones, tones, tissue), cell), 1.0
+            odds, consensus = (
+                self._odds(
+                    pyramid, partial(rim.pixels, band, frame, zones, tones, tissue), len(band.cells), cell
+                ),
+                1.0,
+            )
             if tile:
                 whole = sample_grid(tile.odds, np.linalg.solve(tile.grid, band.grid), band.inside.shape)
                 whole = whole.ravel()[band.cells]
@@ -135,14 +141,14 @@ class Regions:
         lift = np.float32((1 - overlap) / (1 + overlap))
         return (field + lift) / (1 + lift * field)
 
-    def _odds(self, pyramid: Pyramid, pixels: Pixels, cell: float) -> Array:
+    def _odds(self, pyramid: Pyramid, pixels: Callable[[slice], Pixels], count: int, cell: float) -> Array:
         def judged(start: int) -> Array:
-            some = pixels.some(slice(start, start + _AT_ONCE))
+            some = pixels(slice(start, start + _AT_ONCE))
             values = patterns(pyramid, some.positions, frames_along(some.normals), cell)
             features = features_of(values, some.tones, some.facts)
             return np.mean([network(features, some.zones) for network in self.networks], 0)
 
-        return np.concatenate([np.empty(0), *in_threads(judged, range(0, len(pixels.zones), _AT_ONCE))])
+        return np.concatenate([np.empty(0), *in_threads(judged, range(0, count, _AT_ONCE))])
 
 
 def _agreement(first: Array, second: Array) -> float:

@@ -1,4 +1,4 @@
-"""One image through a model: which way round it is, the graphs, the pixels, and how far to trust them."""
+"""One image through a model: the graphs, the pixels, and how far to trust them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,21 +13,18 @@ from skiagraph.core.threads import in_threads
 from skiagraph.core.values import Image
 from skiagraph.imaging.pyramid import Pyramid
 from skiagraph.imaging.transforms import fitted_map, moved
-from skiagraph.shapes.fitting import Located, locate, placed, run_stage
+from skiagraph.shapes.fitting import placed, run_stage
 from skiagraph.shapes.graphs import Pins, Step
 from skiagraph.shapes.masks import Crop, enclosed, settle_disputes, whole_mask
+from skiagraph.shapes.orientation import Orientation, oriented
 from skiagraph.shapes.outline import Outline
 from skiagraph.shapes.placement import bent_to
-from skiagraph.shapes.pose import Pose
 from skiagraph.shapes.tiles import Tile
 from skiagraph.shapes.trust import evidence_of
 
 if TYPE_CHECKING:
     from skiagraph.shapes.model import Model
 
-_SYMMETRIC = 0.92  # a mirror image that usually gets this share of the support cannot be told
-_BETTER, _FAR_BETTER = 1.05, 1.5  # of a mirrored or inverted fit: enough to say so, and to use it
-_HOPELESS = 0.85  # of the template's score: a mirror image with less is not fitted
 _UNLIKE = 0.72  # of the usual fit
 _RIVALLED = 0.7  # the share of the merit with which another place casts doubt
 _MOST = 1.2  # likeness
@@ -43,11 +40,19 @@ class Fitted:
     evidence: Array  # (stages, landmarks)
     likeness: float  # to the training cases; about 1 for one of their kind
     doubt: str
+    orientation: Orientation
 
 
-def fit_graphs(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) -> Fitted:
+def fit_graphs(
+    model: "Model", pyramid: Pyramid, solver: str, pins: Pins, known: Orientation | None = None
+) -> Fitted:
     """`pins` are in the image's stored indices."""
-    located, doubt = _right_way_round(model, pyramid, solver, pins)
+    located, orientation = oriented(model, pyramid, solver, pins, known)
+    doubt = orientation.doubt
+    if not (pins or doubt) and model.trust.ambiguous:
+        doubt = "The model often takes a look-alike for it. Check it, and pin a point if it is wrong."
+    elif not (pins or doubt) and located.rival > _RIVALLED:
+        doubt = "It fits about as well at another place. Check it, and pin a point if it is wrong."
     pyramid, points, stages = located.pyramid, located.points, [[located.step]]
     for stage in model.stages[1:]:
         points, steps = run_stage(stage, pyramid, points, solver, pins)
@@ -59,42 +64,25 @@ def fit_graphs(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) -> Fit
     )
     # The template judges the whole, the first graph its arrangement, and the evidence its parts.
     seen = max(float(np.isfinite(located.step.fit.evidence).mean()), 0.5)
-    signs = located.match / seen, located.support / model.trust.support / seen, model.trust.likeness(evidence)
+    signs = (
+        located.pose.score / seen,
+        located.support / model.trust.support / seen,
+        model.trust.likeness(evidence),
+    )
     # Pins strain the shape, and that is no fault of the image.
     likeness = float(np.clip(signs[:: 1 + bool(pins)], 0, _MOST).prod() ** (1 / (3 - bool(pins))))
     if likeness < _UNLIKE:
         doubt = "It is unlike the training cases. Check that it shows their anatomy, from the same side."
     return Fitted(
-        pyramid, points, np.isin(np.arange(len(points)), list(pins)), stages, evidence, likeness, doubt
+        pyramid,
+        points,
+        np.isin(np.arange(len(points)), list(pins)),
+        stages,
+        evidence,
+        likeness,
+        doubt,
+        orientation,
     )
-
-
-def _right_way_round(model: "Model", pyramid: Pyramid, solver: str, pins: Pins) -> tuple[Located, str]:
-    def located(pyramid: Pyramid, poses: list[Pose]) -> Located:
-        return locate(poses, model.stages[0][0], pyramid, solver, pins)
-
-    find, trust, doubt = model.template.find, model.trust, ""
-    poses, negative = find(pyramid)
-    best = located(pyramid, poses)
-    if negative > 1:
-        other = located(inverted := pyramid.inverted(), find(inverted)[0])
-        if other.support > _BETTER * best.support:
-            best, doubt = other, "It looks inverted, and was outlined as a negative."
-    suspect = trust.mirrored < _SYMMETRIC and best.support < 2 * trust.mirrored * trust.support
-    if suspect and (poses := find(mirrored := best.pyramid.mirrored())[0])[0].score > _HOPELESS * best.match:
-        other = located(mirrored, poses)
-        if other.support > _FAR_BETTER * best.support:
-            return (
-                other,
-                f"{doubt} It looks mirrored, and was outlined as such. Check left and right.".strip(),
-            )
-        if other.support > _BETTER * best.support:
-            return best, f"{doubt} It may be mirrored. Check left and right, and flip it if so.".strip()
-    if trust.ambiguous and not pins:
-        return best, "The model often takes a look-alike for it. Check it, and pin a point if it is wrong."
-    if best.rival > _RIVALLED and not pins:
-        return best, "It fits about as well at another place. Check it, and pin a point if it is wrong."
-    return best, doubt
 
 
 def outline_of(model: "Model", image: Image, fitted: Fitted) -> Outline:
@@ -148,6 +136,7 @@ def outline_of(model: "Model", image: Image, fitted: Fitted) -> Outline:
         reason=fitted.doubt or " ".join(reasons),
         graphs=[step.problem for step in steps],
         energy=sum(step.fit.energy for step in steps),
+        orientation=fitted.orientation,
     )
 
 

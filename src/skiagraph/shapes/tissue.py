@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skiagraph.core.arrays import Array
+from skiagraph.core.threads import in_threads
 from skiagraph.imaging.pyramid import Pyramid
 from skiagraph.imaging.sampling import blurred
 from skiagraph.imaging.surfaces import filled
@@ -25,7 +26,7 @@ def tissue_around(pyramid: Pyramid, border: Array, cells: Array, cell: float, wi
     least, usual, most = np.quantile(values[inside][::5] if inside.any() else values, [0.25, 0.5, 0.75])
     spread = 3 * min(most - usual, usual - least) + 0.05 * values[::2, ::2, ::2].std() + 1e-4
     likeness = 1 / (1 + np.square(np.square((values - np.float32(usual)) / np.float32(spread))))
-    maps = [blurred(likeness, scale) for scale in SCALES]
+    maps = in_threads(lambda scale: blurred(likeness, scale), SCALES[::-1])[::-1]  # the longest first
 
     def at(positions: Array) -> Array:
         flat = np.ravel_multi_index(tuple(np.rint((positions - low) / step).astype(int).T), shape, "clip")
